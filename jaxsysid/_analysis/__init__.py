@@ -1,0 +1,1 @@
+"""What is done with fits: prediction, comparison, selection and checks."""

@@ -1,0 +1,1 @@
+"""The one run loop, and the one writer of results."""

@@ -1,0 +1,1 @@
+"""Integration of a vector field onto the sample times of a record."""

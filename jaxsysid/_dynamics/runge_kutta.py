@@ -1,0 +1,60 @@
+"""Explicit Runge-Kutta methods, unrolled from their diffrax tableau."""
+
+from collections.abc import Callable, Sequence
+
+import diffrax
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+type State = tuple[Array, ...]
+# The rate of the state at a fraction of the way through one sample interval.
+type Rate = Callable[[ArrayLike, State], State]
+
+
+def cross_interval(
+    tableau: diffrax.ButcherTableau,
+    rate: Rate,
+    state: State,
+    width: Array,
+    substeps: ArrayLike,
+    active: Array | None = None,
+) -> State:
+    """Advance `state` over a sample interval of duration `width`, in equal substeps.
+
+    When `active` is false the interval is skipped, at the cost of an empty loop.
+    """
+    fraction = 1 / substeps  # pyright: ignore[reportOperatorIssue]
+
+    def substep(index: ArrayLike, state: State) -> State:
+        return _step(tableau, rate, state, index * fraction, fraction, width * fraction)
+
+    count = substeps if active is None else active * substeps
+    return lax.fori_loop(0, count, substep, state)
+
+
+def _step(
+    tableau: diffrax.ButcherTableau,
+    rate: Rate,
+    state: State,
+    start: ArrayLike,
+    fraction: ArrayLike,
+    duration: Array,
+) -> State:
+    # Trailing stages without weight serve only the error estimate.
+    weights = np.trim_zeros(tableau.b_sol, "b")
+    slopes = [rate(start, state)]
+    for row, node in zip(tableau.a_lower[: len(weights) - 1], tableau.c, strict=False):
+        stage = _advance(state, duration, row, slopes)
+        slopes.append(rate(start + float(node) * fraction, stage))
+    return _advance(state, duration, weights, slopes)
+
+
+def _advance(
+    state: State, duration: Array, weights: np.ndarray, slopes: Sequence[State]
+) -> State:
+    for weight, slope in zip(weights, slopes, strict=True):
+        if weight:
+            span = float(weight) * duration
+            state = tuple(x + span * dx for x, dx in zip(state, slope, strict=True))
+    return state

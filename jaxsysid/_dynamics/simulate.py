@@ -1,0 +1,212 @@
+"""`simulate`: the response of a vector field to a record's input."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import diffrax
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from numpyro.primitives import apply_stack
+
+from .._records import hold
+from .._records.record import Record
+from . import general_solver, runge_kutta
+from .control import SIMULATE, Control, Horizon, Resolution
+from .initial_state import in_program, sample_initial_state
+from .runge_kutta import State
+from .state import Layout, PyTree
+
+type Field = Callable[[Any, PyTree, Any], PyTree]
+type Output = Callable[[Any, PyTree, Any, PyTree], PyTree]
+# The start time, duration and input polynomial of one sample interval.
+type Interval = tuple[Array, Array, tuple[Array, ...] | None]
+
+DEFAULT_SUBSTEPS = 4
+_DEFAULT_LEAD_IN_SAMPLES = 2**15
+# numpyro's own samplers raise on NaN at their first trial point. This is finite, but
+# its square is not, so the likelihood is still zero.
+_FAILED_IN_NUMPYRO = 1e200
+
+
+def simulate(
+    field: Field,
+    record: Record,
+    x0: PyTree,
+    output: Output | None = None,
+    solver: diffrax.AbstractSolver | None = None,
+    substeps: int | None = None,
+    *,
+    stepsize_controller: diffrax.AbstractStepSizeController | None = None,
+    lead_in: int | None = None,
+) -> PyTree:
+    """Integrate `dx/dt = field(t, x, u)` over a record.
+
+    It works under `jit`, `vmap`, `grad` and `jacfwd`, and in numpyro's own `MCMC`. A
+    solve that fails is NaN from there on, which `fit` takes as zero likelihood.
+
+    Args:
+        field: The rate of the state, shaped like `x0`. `u` is a scalar for one input
+            channel, `(n,)` for several and `None` without an input.
+        record: Gives the times and the input.
+        x0: The state at the first sample, any pytree. A leaf may be a numpyro prior:
+            that state is inferred and belongs to this record alone.
+        output: `output(t, x, u, dx)` is returned in place of the state.
+        solver: A diffrax solver, by default `Tsit5()`. Explicit Runge-Kutta solvers are
+            unrolled onto the sample grid. Choose an implicit one for stiff systems.
+        substeps: Solver steps per sample. By default `fit` chooses them by their effect
+            on the posterior, and anywhere else there are 4.
+        stepsize_controller: A diffrax controller, for adaptive steps.
+        lead_in: Periods run before a periodic record. By default `fit` chooses them,
+            and anywhere else they span at least 4 periods and 32,768 samples.
+
+    Returns:
+        The state (or output) at each sample time, with time as the first axis of every
+        leaf. Row 0 is `x0`, unless the record is periodic.
+    """
+    _check_arguments(record, solver, substeps=substeps, lead_in=lead_in)
+    x0, states = sample_initial_state(x0)
+    adjustable = {
+        "substeps": substeps is None and stepsize_controller is None,
+        "lead_in": lead_in is None and record.periodic,
+    }
+    settings = announce(record, states, [key for key, on in adjustable.items() if on])
+    chosen = settings.resolution or Resolution(
+        DEFAULT_SUBSTEPS, max(4, math.ceil(_DEFAULT_LEAD_IN_SAMPLES / len(record)))
+    )
+    resolution = Resolution(
+        chosen.substeps if adjustable["substeps"] else substeps or 1,
+        chosen.lead_in if lead_in is None else lead_in,
+    )
+    cross = _interval_solver(solver or diffrax.Tsit5(), stepsize_controller)
+    result = _integrate(field, output, record, x0, cross, resolution, settings.horizon)
+    if settings.resolution is None and in_program():
+        return jax.tree.map(
+            lambda x: jnp.where(jnp.isfinite(x), x, _FAILED_IN_NUMPYRO), result
+        )
+    return result
+
+
+def announce(record: Record, states: list[str], adjustable: list[str]) -> Control:
+    """Tell the active handlers of a simulation, and get their settings for it."""
+    message = {
+        "type": SIMULATE,
+        "value": Control(),
+        "record": record,
+        "states": states,
+        "adjustable": adjustable,
+    }
+    return apply_stack(message)["value"]
+
+
+def _check_arguments(record: Record, solver: Any, **counts: Any) -> None:
+    if not isinstance(record, Record):
+        raise TypeError(
+            f"simulate needs a Record as its second argument, not {type(record)}. "
+            "Build one with Record(u=..., dt=...)."
+        )
+    if solver is not None and not isinstance(solver, diffrax.AbstractSolver):
+        raise TypeError(f"solver must be like diffrax.Tsit5(), not {solver!r}.")
+    for name, count in counts.items():
+        if count is not None and not (isinstance(count, Integral) and int(count) > 0):
+            raise ValueError(f"{name} must be a positive integer, not {count!r}.")
+
+
+def _interval_solver(
+    solver: diffrax.AbstractSolver,
+    controller: diffrax.AbstractStepSizeController | None,
+) -> Callable[..., State]:
+    if isinstance(solver, diffrax.AbstractERK) and controller is None:
+        return partial(runge_kutta.cross_interval, solver.tableau)
+    return partial(general_solver.cross_interval, solver, controller)
+
+
+def _integrate(
+    field: Field,
+    output: Output | None,
+    record: Record,
+    x0: PyTree,
+    cross: Callable[..., State],
+    resolution: Resolution,
+    horizon: Horizon | None,
+) -> PyTree:
+    layout = Layout.of(x0)
+
+    def rate(interval: Interval, fraction: Any, state: State) -> State:
+        start, width, polynomial = interval
+        u = polynomial and hold.evaluate(polynomial, fraction)
+        return layout.split_rate(field(start + fraction * width, layout.join(state), u))
+
+    def advance(state: State, interval: Interval, active: Array | None = None) -> State:
+        width = interval[1]
+        return cross(partial(rate, interval), state, width, resolution.substeps, active)
+
+    def observe(state: State, interval: Interval) -> PyTree:
+        if output is None:
+            return state
+        start, _, polynomial = interval
+        dx = layout.join(rate(interval, 0.0, state))
+        return output(start, layout.join(state), polynomial and polynomial[0], dx)
+
+    def period(_: Any, state: State) -> State:
+        return lax.scan(lambda x, span: (advance(x, span), None), state, intervals)[0]
+
+    intervals = _intervals(record)
+    state = layout.split(x0)
+    if record.periodic:
+        state = lax.fori_loop(0, resolution.lead_in, period, state)
+    rows = _sweep(advance, observe, state, intervals, horizon)
+    return layout.join(rows) if output is None else rows
+
+
+def _intervals(record: Record) -> Interval:
+    steps = jnp.asarray(record.steps)
+    if record.u is None:
+        return jnp.asarray(record.t), steps, None
+    # For a concrete record the spline is then solved once, not in every evaluation.
+    with jax.ensure_compile_time_eval():
+        polynomials = hold.interval_polynomials(
+            record.u, record.steps, record.hold, record.periodic
+        )
+    return jnp.asarray(record.t), steps, polynomials
+
+
+def _sweep(
+    advance: Callable[..., State],
+    observe: Callable[[State, Interval], PyTree],
+    state: State,
+    intervals: Interval,
+    horizon: Horizon | None,
+) -> PyTree:
+    """Observe the state at each sample; past a horizon, pad instead of integrating."""
+    length = len(intervals[0])
+    if horizon is None:
+        # The last interval lies past the record's end, where a failure would still
+        # put NaN into the gradients.
+        head = jax.tree.map(lambda x: x[:-1], intervals)
+        last = jax.tree.map(lambda x: x[-1], intervals)
+        state, rows = lax.scan(lambda x, i: (advance(x, i), observe(x, i)), state, head)
+        return jax.tree.map(
+            lambda rows, row: jnp.concatenate([rows, jnp.asarray(row)[None]]),
+            rows,
+            observe(state, last),
+        )
+
+    def sample(state: State, row: tuple[Array, Interval]) -> tuple[State, PyTree]:
+        index, interval = row
+        seen = jax.tree.map(
+            lambda x: jnp.where(index < horizon.samples, x, horizon.padding),
+            observe(state, interval),
+        )
+        return advance(state, interval, index + 1 < horizon.samples), seen
+
+    def pad(rows: Array) -> Array:
+        widths = [(0, length - bound)] + [(0, 0)] * (rows.ndim - 1)
+        return jnp.pad(rows, widths, constant_values=horizon.padding)
+
+    bound = min(horizon.bound, length)
+    head = jax.tree.map(lambda x: x[:bound], intervals)
+    return jax.tree.map(pad, lax.scan(sample, state, (jnp.arange(bound), head))[1])

@@ -1,0 +1,1 @@
+"""Inference methods, one file each. They know nothing of ODEs, files or plots."""

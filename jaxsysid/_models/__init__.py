@@ -1,0 +1,1 @@
+"""Ready parts for models. Each is or builds an ordinary numpyro program."""

@@ -1,0 +1,1 @@
+"""Figures, the dashboard and the command line."""

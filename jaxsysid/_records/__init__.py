@@ -1,0 +1,1 @@
+"""Experiments: the `Record`, its input between samples, and file readers."""
