@@ -1,2 +1,3 @@
 from ._dynamics.simulate import simulate as simulate
+from ._records.read import read as read
 from ._records.record import Record as Record
