@@ -1,3 +1,11 @@
+from ._analysis.compare import compare as compare
+from ._analysis.criteria import waic as waic
+from ._analysis.predict import predict as predict
+from ._analysis.select import Selection as Selection
+from ._analysis.select import select as select
+from ._driver.fit import fit as fit
+from ._driver.result import ConvergenceWarning as ConvergenceWarning
 from ._dynamics.simulate import simulate as simulate
+from ._methods.tmcmc import TMCMC as TMCMC
 from ._records.read import read as read
 from ._records.record import Record as Record

@@ -185,7 +185,7 @@ def test_friction_gradients_from_rest_match_finite_differences(slope):
 
 
 def test_a_horizon_pads_and_changes_nothing_before_it():
-    with control(resolution=Resolution(4), horizon=Horizon(10, 50, np.nan)):
+    with control(resolution=Resolution(4), horizon=Horizon(10, 50)):
         short, _ = jsi.simulate(linear, RECORD, REST)
     np.testing.assert_allclose(short[:10], jsi.simulate(linear, RECORD, REST)[0][:10])
     assert short.shape == (200,)
@@ -207,7 +207,7 @@ def test_a_field_of_the_wrong_shape_is_named(field, found):
 
 def test_numpyros_own_samplers_run_a_program_that_can_blow_up():
     def model(records):
-        k3 = numpyro.sample("k3", dist.Uniform(-1e6, 1e4))
+        k3 = numpyro.sample("k3", dist.Uniform(-1e6, 1e6))
         for i, record in enumerate(records):
             x0 = (dist.Normal(0, 0.01), 0.0)
             z, _ = jsi.simulate(lambda t, x, u: duffing(t, x, u, k3), record, x0)

@@ -1,5 +1,6 @@
 """The effect handler that sets the horizon and the step from outside a program."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -23,17 +24,18 @@ class Resolution(NamedTuple):
 
 
 class Horizon(NamedTuple):
-    """How much of each record is simulated. Outputs keep their full length.
+    """How much of each record is simulated. Outputs are padded with NaN to full length.
 
     Attributes:
         samples: The number of samples, which may be traced.
         bound: A static upper bound on `samples`; nothing is spent beyond it.
-        padding: The value of the outputs past the horizon.
+        stand_in: Solve nothing, and return an arbitrary positive signal up to the
+            horizon. It shows which outputs the rest of a program reads.
     """
 
     samples: ArrayLike
-    bound: int
-    padding: ArrayLike
+    bound: int = sys.maxsize
+    stand_in: bool = False
 
 
 @dataclass

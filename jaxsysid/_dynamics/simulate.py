@@ -19,6 +19,7 @@ from .control import SIMULATE, Control, Horizon, Resolution
 from .initial_state import in_program, sample_initial_state
 from .runge_kutta import State
 from .state import Layout, PyTree
+from .sweep import sweep
 
 type Field = Callable[[Any, PyTree, Any], PyTree]
 type Output = Callable[[Any, PyTree, Any, PyTree], PyTree]
@@ -120,6 +121,7 @@ def _interval_solver(
     controller: diffrax.AbstractStepSizeController | None,
 ) -> Callable[..., State]:
     if isinstance(solver, diffrax.AbstractERK) and controller is None:
+        assert isinstance(solver.tableau, diffrax.ButcherTableau)
         return partial(runge_kutta.cross_interval, solver.tableau)
     return partial(general_solver.cross_interval, solver, controller)
 
@@ -158,7 +160,7 @@ def _integrate(
     state = layout.split(x0)
     if record.periodic:
         state = lax.fori_loop(0, resolution.lead_in, period, state)
-    rows = _sweep(advance, observe, state, intervals, horizon)
+    rows = sweep(advance, observe, state, intervals, horizon)
     return layout.join(rows) if output is None else rows
 
 
@@ -172,41 +174,3 @@ def _intervals(record: Record) -> Interval:
             record.u, record.steps, record.hold, record.periodic
         )
     return jnp.asarray(record.t), steps, polynomials
-
-
-def _sweep(
-    advance: Callable[..., State],
-    observe: Callable[[State, Interval], PyTree],
-    state: State,
-    intervals: Interval,
-    horizon: Horizon | None,
-) -> PyTree:
-    """Observe the state at each sample; past a horizon, pad instead of integrating."""
-    length = len(intervals[0])
-    if horizon is None:
-        # The last interval lies past the record's end, where a failure would still
-        # put NaN into the gradients.
-        head = jax.tree.map(lambda x: x[:-1], intervals)
-        last = jax.tree.map(lambda x: x[-1], intervals)
-        state, rows = lax.scan(lambda x, i: (advance(x, i), observe(x, i)), state, head)
-        return jax.tree.map(
-            lambda rows, row: jnp.concatenate([rows, jnp.asarray(row)[None]]),
-            rows,
-            observe(state, last),
-        )
-
-    def sample(state: State, row: tuple[Array, Interval]) -> tuple[State, PyTree]:
-        index, interval = row
-        seen = jax.tree.map(
-            lambda x: jnp.where(index < horizon.samples, x, horizon.padding),
-            observe(state, interval),
-        )
-        return advance(state, interval, index + 1 < horizon.samples), seen
-
-    def pad(rows: Array) -> Array:
-        widths = [(0, length - bound)] + [(0, 0)] * (rows.ndim - 1)
-        return jnp.pad(rows, widths, constant_values=horizon.padding)
-
-    bound = min(horizon.bound, length)
-    head = jax.tree.map(lambda x: x[:bound], intervals)
-    return jax.tree.map(pad, lax.scan(sample, state, (jnp.arange(bound), head))[1])

@@ -11,6 +11,7 @@ from jax import Array
 from .runge_kutta import State
 
 type PyTree = Any
+type Structure = Any  # a PyTreeDef, which JAX does not export as a type
 
 # Up to this size an array is carried as scalars: after `vmap` each is then one
 # contiguous vector over the particles, which is what the CPU vectorises.
@@ -21,7 +22,7 @@ _MAX_SPLIT = 32
 class Layout:
     """How to take a state apart and put it together again."""
 
-    structure: jax.tree_util.PyTreeDef
+    structure: Structure
     shapes: tuple[tuple[int, ...], ...]
 
     @classmethod
@@ -75,22 +76,18 @@ def _is_split(shape: tuple[int, ...]) -> bool:
     return shape != () and 0 < math.prod(shape) <= _MAX_SPLIT
 
 
-def _is_sequence(structure: jax.tree_util.PyTreeDef) -> bool:
+def _is_sequence(structure: Structure) -> bool:
     flat = [0] * structure.num_leaves
     return structure in (jax.tree.structure(flat), jax.tree.structure(tuple(flat)))
 
 
-def _scalar_count(
-    structure: jax.tree_util.PyTreeDef, shapes: tuple[tuple[int, ...], ...]
-) -> int:
+def _scalar_count(structure: Structure, shapes: tuple[tuple[int, ...], ...]) -> int:
     """The length of a small vector or of a sequence of scalars; otherwise zero."""
     if structure == jax.tree.structure(0):
         return shapes[0][0] if len(shapes[0]) == 1 and _is_split(shapes[0]) else 0
     return len(shapes) if _is_sequence(structure) and not any(shapes) else 0
 
 
-def _describe(
-    structure: jax.tree_util.PyTreeDef, shapes: tuple[tuple[int, ...], ...]
-) -> str:
+def _describe(structure: Structure, shapes: tuple[tuple[int, ...], ...]) -> str:
     labels = [str(shape) if shape else "scalar" for shape in shapes]
     return str(jax.tree.unflatten(structure, labels)).replace("'", "")

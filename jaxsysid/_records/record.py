@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 
 from .hold import HOLDS, Hold, spline_slopes
 
@@ -137,7 +137,7 @@ class Record(eqx.Module):
 def _as_signal(name: str, values: Signal, gaps: bool) -> Signal:
     if values is None:
         return None
-    if isinstance(values, jax.core.Tracer):
+    if isinstance(values, Tracer):
         return _time_first(name, jnp.asarray(values, float))
     if np.iscomplexobj(values):
         raise ValueError(f"{name} is complex; a record holds real time histories.")
@@ -187,7 +187,7 @@ def _sample_times(
         return dt * np.arange(length), dt
     if t.ndim != 1:
         raise ValueError(f"t must have shape (T,), not {t.shape}.")
-    if isinstance(t, jax.core.Tracer):
+    if isinstance(t, Tracer):
         return t, dt
     steps = np.diff(t)
     if (steps <= 0).any():

@@ -1,0 +1,71 @@
+"""`fit`: the posterior of one model."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .._methods.base import AbstractJointMethod, AbstractMethod, AbstractRun, Candidates
+from .._methods.tmcmc import TMCMC
+from .._target.program import Model
+from .._target.target import Target
+from .loop import run
+from .progress import Progress
+from .result import write_fit
+
+DEFAULT_METHOD = TMCMC()
+
+
+def fit(
+    model: Model,
+    *args: Any,
+    method: Any = DEFAULT_METHOD,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> xr.DataTree:
+    """Infer the latent sites of `model(*args)`.
+
+    Args:
+        model: A numpyro program with continuous latent sites and proper priors.
+        *args: Its arguments, usually a `Record`.
+        method: How to infer, such as `TMCMC()` or `NUTS()`, or a numpyro kernel class.
+        seed: The same seed gives the same result.
+        progress: Whether to show a bar; by default only in a terminal or a notebook.
+
+    Returns:
+        A DataTree for arviz, with equally weighted draws. Its `attrs` hold `converged`,
+        `simulations` and, if the method has them, `log_evidence` and `log_evidence_se`.
+        A run that has not converged warns, and its evidence is NaN.
+    """
+    name = getattr(model, "__name__", "model")
+    return fit_target(Target(model, args), name, as_method(method), seed, progress)
+
+
+def fit_target(
+    target: Target,
+    name: str,
+    method: AbstractMethod[Any] | AbstractJointMethod[Any],
+    seed: int,
+    progress: bool | None,
+) -> xr.DataTree:
+    bar = Progress(name, progress)
+    if isinstance(method, AbstractJointMethod):
+        choice, history = run(
+            method, Candidates((name,), (target,), np.ones(1)), seed, bar
+        )
+        outcome = choice.outcomes[0]
+    else:
+        outcome, history = run(method, target, seed, bar)
+    return write_fit(target, outcome, history, method=type(method).__name__, seed=seed)
+
+
+def as_method(method: Any) -> AbstractMethod[Any] | AbstractJointMethod[Any]:
+    """The method that the user's `method=` stands for."""
+    if isinstance(method, type) and issubclass(method, AbstractRun):
+        method = method()
+    if not isinstance(method, AbstractMethod | AbstractJointMethod):
+        raise TypeError(
+            "method must be a method such as jaxsysid.TMCMC(), or a numpyro kernel class "
+            f"such as numpyro.infer.NUTS, not {method!r}."
+        )
+    return method

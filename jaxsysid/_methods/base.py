@@ -1,0 +1,126 @@
+"""The contract between a method and the driver.
+
+A method is a frozen value with pure `init` and `step`. Particles live in NumPy arrays
+between evaluations: their bookkeeping is a small part of the cost, needs no
+compilation, and is what a checkpoint stores. All simulation runs in JAX, in `Target`.
+"""
+
+import abc
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+
+import equinox as eqx
+import numpy as np
+
+from .._dynamics.control import Resolution
+from .._target.target import Target
+
+type Rng = np.random.Generator
+# One row of a run's history. Rows may differ in their keys.
+type Info = Mapping[str, float | np.ndarray]
+
+# Draws in each chain of a result.
+DRAWS = 500
+
+
+@dataclass_transform(frozen_default=True)
+class Value:
+    """A frozen dataclass that a checkpoint can hold.
+
+    Its fields are arrays, numbers, strings, `None`, other values, or tuples of these.
+    """
+
+    classes: ClassVar[dict[str, type["Value"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False)(cls)
+        Value.classes[cls.__name__] = cls
+
+    def replace(self, **changes: Any) -> Self:
+        return replace(self, **changes)  # pyright: ignore[reportArgumentType]
+
+
+class Outcome(Value):
+    """What a method found.
+
+    Attributes:
+        theta: Equally weighted flat vectors, `(chains, draws, dimension)`.
+        resolution: How finely they were simulated.
+        failure: Why the run has not converged; empty if it has.
+        log_evidence: `None` for a method that has none.
+        log_evidence_se: Its standard error.
+        attrs: Further numbers or strings for the result's `attrs`.
+        sample_stats: Further arrays of shape `(chains, draws)`.
+        has_likelihood: False for likelihood-free methods.
+    """
+
+    theta: np.ndarray
+    resolution: Resolution
+    failure: str = ""
+    log_evidence: float | None = None
+    log_evidence_se: float | None = None
+    attrs: Mapping[str, float | str] = field(default_factory=dict)
+    sample_stats: Mapping[str, np.ndarray] = field(default_factory=dict)
+    has_likelihood: bool = True
+
+
+class Candidates(NamedTuple):
+    """Several models of the same data, with their prior probabilities."""
+
+    names: tuple[str, ...]
+    targets: tuple[Target, ...]
+    prior: np.ndarray
+
+    @property
+    def simulations(self) -> float:
+        return sum(target.simulations for target in self.targets)
+
+
+class Choice(Value):
+    """What a joint method found: the models' probabilities, and each one's posterior."""
+
+    outcomes: tuple[Outcome, ...]
+    probabilities: np.ndarray
+    probability_se: np.ndarray
+
+
+class AbstractRun[Problem, State, Result](eqx.Module):
+    """Anything that the driver can run."""
+
+    @abc.abstractmethod
+    def init(self, problem: Problem, rng: Rng) -> State:
+        """The first state."""
+
+    @abc.abstractmethod
+    def step(
+        self, problem: Problem, state: State, rng: Rng
+    ) -> tuple[State | Result, Info]:
+        """The next state, or the result once there is one; and a row of history.
+
+        A state is a `Value` that holds all that later steps need. The row's `progress`,
+        from 0 to 1, moves the progress bar.
+        """
+
+
+class AbstractMethod[State](AbstractRun[Target, State, Outcome]):
+    """A method for one model."""
+
+    gives_evidence: ClassVar[bool] = False
+
+
+class AbstractJointMethod[State](AbstractRun[Candidates, State, Choice]):
+    """A method that samples over several models at once. `fit` gives it one."""
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Refuse a setting that is not `None` or an integer of at least `least`."""
+    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
+
+
+def check_between(name: str, value: Any, low: float, high: float = np.inf) -> None:
+    """Refuse a setting that is not `None` or strictly between two bounds."""
+    if value is not None and not (isinstance(value, Real) and low < float(value) < high):
+        raise ValueError(f"{name} must lie between {low} and {high}, not {value!r}.")

@@ -1,0 +1,182 @@
+"""Independent populations on their way from the prior to the posterior."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from ..._dynamics.control import Resolution
+from ..._target.target import Target
+from ..base import Info, Rng, Value
+from . import moves, weights
+from .level import Level, add_terms, raise_exponent
+from .moves import Cloud, Evaluate, Tuning
+
+type Path = Literal["data", "likelihood"]
+
+# A population this far behind in log evidence no longer sets the pace. It keeps
+# moving, because later data may favour its mode.
+_BEHIND = 25.0
+_MOST_PRIOR_DOUBLINGS = 7
+_MOST_BRIDGE_STAGES = 40
+
+
+class Populations(Value):
+    """The state of an annealing run.
+
+    Attributes:
+        cloud: Equally weighted particles at `level`.
+        level: How much of the likelihood they have seen.
+        log_evidence: Each population's estimate at that level.
+        resolution: How finely they are simulated.
+        tuning: Of the moves.
+        path: Whether the level rises along the record or by an exponent.
+        stages: The stages so far.
+    """
+
+    cloud: Cloud
+    level: Level
+    log_evidence: np.ndarray
+    resolution: Resolution
+    tuning: Tuning
+    path: Path
+    stages: int = 0
+
+    @property
+    def watched(self) -> np.ndarray:
+        return self.log_evidence >= self.log_evidence.max() - _BEHIND
+
+    @property
+    def extinct(self) -> bool:
+        """Whether every particle has met a zero likelihood."""
+        return not np.isfinite(self.log_evidence).any()
+
+    def arrived(self, target: Target) -> bool:
+        return self.level.whole == target.length
+
+    def evaluator(self, target: Target) -> Evaluate:
+        return partial(
+            target.evaluate, resolution=self.resolution, edges=self.level.edges
+        )
+
+
+def start(
+    target: Target,
+    rng: Rng,
+    shape: tuple[int, int],
+    path: Path,
+    resolution: Resolution,
+    most_moves: int,
+) -> Populations:
+    """`shape = (populations, particles)` draws from the prior, all of them possible."""
+    level = Level(0, 1 if path == "data" else target.length)
+    theta = np.empty((shape[0], 0, target.dimension))
+    values = np.empty((shape[0], 0, 3))
+    possible = np.empty((shape[0], 0), bool)
+    for _ in range(1 + _MOST_PRIOR_DOUBLINGS):
+        more = target.draw_prior(rng, shape[0], max(shape[1], theta.shape[1]))
+        theta = np.hstack([theta, more])
+        values = np.hstack([values, target.evaluate(more, resolution, level.edges)])
+        possible = np.isfinite(values).all(-1) & np.isfinite(theta).all(-1)
+        if possible.sum(-1).min() >= shape[1] / 2:
+            break
+    log_weights = np.where(possible, 0.0, -np.inf)
+    finite = Cloud(np.where(np.isfinite(theta), theta, 0.0), values)
+    cloud = finite.take(weights.resample(rng, log_weights, shape[1]))
+    log_evidence = weights.log_mean(log_weights)
+    return Populations(cloud, level, log_evidence, resolution, Tuning(most_moves), path)
+
+
+def next_level(
+    target: Target, state: Populations, ess: float
+) -> tuple[Populations, np.ndarray]:
+    """The same particles at the next level that keeps a share `ess`; their weights."""
+    if state.path == "data":
+
+        def sums(theta: np.ndarray, edges: Sequence[int]) -> np.ndarray:
+            return target.evaluate(theta, state.resolution, edges)
+
+        found = add_terms(
+            state.level, state.cloud, state.watched, ess, sums, target.length
+        )
+    else:
+        found = raise_exponent(state.level, state.cloud, state.watched, ess)
+    level, cloud, log_weights = found
+    return state.replace(level=level, cloud=cloud, stages=state.stages + 1), log_weights
+
+
+def stage(
+    target: Target, state: Populations, rng: Rng, ess: float
+) -> tuple[Populations, Info]:
+    """One stage of TMCMC: raise the level, resample, and move."""
+    state, log_weights = next_level(target, state, ess)
+    state, info = resample_and_move(rng, state, log_weights, state.evaluator(target))
+    return state, {**describe(target, state), **info}
+
+
+def resample_and_move(
+    rng: Rng, state: Populations, log_weights: np.ndarray, evaluate: Evaluate
+) -> tuple[Populations, Info]:
+    """Make weighted particles at `state.level` equally weighted and distinct."""
+    kept = weights.effective_size(log_weights[state.watched]).min()
+    survivors = np.isfinite(log_weights[state.watched]).sum(-1).min()
+    state = state.replace(log_evidence=state.log_evidence + weights.log_mean(log_weights))
+    if state.extinct:
+        return state, {}
+    cloud = state.cloud.take(weights.resample(rng, log_weights))
+    moved = moves.move(
+        rng, cloud, evaluate, state.level.score, state.tuning, state.watched
+    )
+    info = {
+        "ess": kept / max(survivors, 1),
+        "moves": moved.moves,
+        "acceptance": moved.acceptance,
+        "log_evidence": state.log_evidence,
+    }
+    return state.replace(cloud=moved.cloud, tuning=moved.tuning), info
+
+
+def bridge(
+    rng: Rng, state: Populations, old: Evaluate, new: Evaluate, ess: float
+) -> Populations:
+    """Carry populations that sample the log density `old` over to `new`, by tempering.
+
+    The returned cloud's values are left for the caller to renew.
+    """
+
+    def between(theta: np.ndarray) -> np.ndarray:
+        before = old(theta)
+        gain = weights.difference(new(theta), before)
+        return np.stack([np.zeros_like(gain), before, gain], -1)
+
+    def beyond(theta: np.ndarray) -> np.ndarray:
+        after = new(theta)
+        return np.stack([np.zeros_like(after), after, np.zeros_like(after)], -1)
+
+    theta = state.cloud.theta
+    crossing = state.replace(cloud=Cloud(theta, between(theta)), level=Level(0, 1))
+    stages = 0
+    while not (crossing.level.whole or crossing.extinct):
+        # A bridge that will not end is cut short; the checks on the run then see that.
+        stages += 1
+        kept = ess if stages < _MOST_BRIDGE_STAGES else 0.0
+        level, cloud, log_weights = raise_exponent(
+            crossing.level, crossing.cloud, crossing.watched, kept
+        )
+        crossing = crossing.replace(level=level, cloud=cloud)
+        evaluate = beyond if level.whole else between
+        crossing, _ = resample_and_move(rng, crossing, log_weights, evaluate)
+    return crossing.replace(level=state.level)
+
+
+def describe(target: Target, state: Populations) -> Info:
+    """The history's account of where a run stands."""
+    leader = state.cloud.values[np.argmax(state.log_evidence)]
+    share = state.level.terms / target.length
+    return {
+        "terms": state.level.terms,
+        "log_likelihood": float(np.mean(state.level.log_likelihood(leader))),
+        "substeps": state.resolution.substeps,
+        "progress": share,
+    }

@@ -1,0 +1,130 @@
+"""Choose the solver's step, and a periodic record's lead-in, by their effect.
+
+Doubling either changes the log likelihood of each posterior draw a little. The spread
+of that change is the shift of the posterior in standard deviations, and its mean is the
+change in the log evidence.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._dynamics.control import Resolution
+from ..._target.target import Target
+from ..base import Rng
+from . import populations, weights
+from .moves import Cloud
+from .populations import Populations
+
+LIMIT = Resolution(substeps=256, lead_in=256)
+
+# The change that is allowed on the way, and at the end.
+ROUGH, QUIET = 0.7, 0.05
+_PROBES = 128
+_OPENING_TERMS = 64
+
+
+def initial(target: Target, rng: Rng) -> Resolution:
+    """The coarsest step at which few prior draws fail only because of the step."""
+    resolution = Resolution()
+    if "substeps" not in target.program.adjustable:
+        return resolution
+    theta = target.draw_prior(rng, 2 * _PROBES)
+    opening = [min(_OPENING_TERMS, target.length)]
+
+    def sound(substeps: int) -> float:
+        values = target.evaluate(theta, resolution._replace(substeps=substeps), opening)
+        return float(np.isfinite(values[:, 1]).mean())
+
+    best = sound(64)
+    substeps = next((n for n in (1, 4, 16) if sound(n) >= 0.8 * best), 64)
+    return resolution._replace(substeps=substeps)
+
+
+def adjust(target: Target, state: Populations, rng: Rng, ess: float) -> Populations:
+    """Keep the resolution adequate, and no more than that, while annealing."""
+    for knob in target.program.adjustable:
+        change = _change_in(target, state, knob)
+        count = getattr(state.resolution, knob)
+        if count < getattr(LIMIT, knob) and change(2)[1] > ROUGH:
+            state = _carry(target, state, rng, ess, _scaled(state.resolution, knob, 2))
+        elif count > 1 and state.level.terms > _OPENING_TERMS and change(0.5)[1] < QUIET:
+            state = _carry(target, state, rng, ess, _scaled(state.resolution, knob, 0.5))
+    return state
+
+
+def settle(
+    target: Target, state: Populations, rng: Rng, ess: float
+) -> tuple[Populations, float]:
+    """Refine until two doublings in a row are quiet; also return the change left.
+
+    One doubling is not enough, since fields with kinks converge unevenly. The change is
+    above `QUIET` only if the limit was reached.
+    """
+    left = 0.0
+    for knob in target.program.adjustable:
+        while not state.extinct:
+            change, factor = _change_in(target, state, knob), 1
+            room = getattr(LIMIT, knob) // getattr(state.resolution, knob)
+
+            def size(base: int, change: Change = change) -> float:
+                once = max(change(2 * base, base))
+                return once if once > QUIET else max(once, *change(4 * base, base))
+
+            # Small changes are judged on the present draws, with one bridge at the end.
+            while factor < room and size(factor) > QUIET and change(factor)[1] < ROUGH:
+                factor *= 2
+            remaining, far = size(factor), change(factor)[1] >= ROUGH
+            if factor > 1:
+                finer = _scaled(state.resolution, knob, factor)
+                state = _carry(target, state, rng, ess, finer)
+            if not far:
+                left = max(left, remaining)
+                break
+    return state, left
+
+
+type Change = Callable[..., tuple[float, float]]
+
+
+def _change_in(target: Target, state: Populations, knob: str) -> Change:
+    """`change(factor, base=1)`: the size of the mean, and the spread, of the change."""
+    leader = int(np.argmax(state.log_evidence))
+    every = max(1, state.cloud.theta.shape[1] // _PROBES)
+    probes = state.cloud.theta[leader, ::every]
+    known = {1.0: state.level.log_likelihood(state.cloud.values[leader, ::every])}
+
+    def at(factor: float) -> np.ndarray:
+        if factor not in known:
+            resolution = _scaled(state.resolution, knob, factor)
+            values = target.evaluate(probes, resolution, state.level.edges)
+            known[factor] = state.level.log_likelihood(values)
+        return known[factor]
+
+    def change(factor: float, base: float = 1.0) -> tuple[float, float]:
+        # Clipped, so that one draw at the edge of stability cannot ask for more steps.
+        shift = weights.difference(at(factor), at(base))
+        middle = max(np.median(shift), -1e100)
+        spread = float(np.clip(shift - middle, -5, 5).std())
+        return abs(float(middle)), spread if middle > -1e100 else np.inf
+
+    return change
+
+
+def _scaled(resolution: Resolution, knob: str, factor: float) -> Resolution:
+    return resolution._replace(**{knob: int(factor * getattr(resolution, knob))})
+
+
+def _carry(
+    target: Target, state: Populations, rng: Rng, ess: float, resolution: Resolution
+) -> Populations:
+    """The populations at another resolution. Plain reweighting would collapse them."""
+
+    def density(resolution: Resolution) -> Callable[[np.ndarray], np.ndarray]:
+        edges = state.level.edges
+        return lambda theta: state.level.score(target.evaluate(theta, resolution, edges))
+
+    old, new = density(state.resolution), density(resolution)
+    state = populations.bridge(rng, state, old, new, ess).replace(resolution=resolution)
+    theta = state.cloud.theta
+    return state.replace(cloud=Cloud(theta, state.evaluator(target)(theta)))

@@ -1,0 +1,134 @@
+"""Evaluate one function for many particles, in batches, over all devices."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh, NamedSharding
+
+type PyTree = Any
+
+_ROWS_PER_CALL = 1024
+# Rows in a batch, and the numbers that a batch may hold. On a CPU 128 rows fill the
+# vector units and stay in cache; an accelerator wants all the rows that fit.
+_CPU_BATCH, _CPU_NUMBERS = 128, 2**22
+_ACCELERATOR_BATCH, _ACCELERATOR_NUMBERS = 4096, 2**27
+
+
+class Rows:
+    """`function(shared, setting, row)`, mapped over the rows of a NumPy array.
+
+    Any number of rows is served by one compiled kernel.
+
+    Args:
+        function: Must be hashable and lasting, such as a module's function: it is the
+            key of the compiled kernel.
+        shared: A pytree that is copied to the devices once.
+        width: Roughly how many numbers one row needs at a time. It bounds the batch.
+        wide_output: Each row returns about `width` numbers, so few rows go in a call.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[PyTree, PyTree, Array], PyTree],
+        shared: PyTree,
+        width: int,
+        wide_output: bool = False,
+    ):
+        mesh = _mesh()
+        self.kernel = _kernel(function, mesh)
+        self.shared = jax.device_put(shared, NamedSharding(mesh, jax.P()))
+        self.batch = mesh.size * _batch_size(width, mesh.size)
+        self.batches = 1 if wide_output else max(1, _ROWS_PER_CALL // self.batch)
+
+    def __call__(self, rows: np.ndarray, setting: PyTree = None) -> PyTree:
+        """The results for `rows`, whose last axis is the row. Other axes are kept."""
+        flat = rows.reshape(-1, rows.shape[-1])
+        # Launching every call before reading any keeps the devices busy.
+        launched = list(self._launch(flat, setting))
+        return jax.tree.map(
+            lambda *parts: np.concatenate(parts).reshape(
+                rows.shape[:-1] + parts[0].shape[1:]
+            ),
+            *(_fetch(*call) for call in launched),
+        )
+
+    def chunks(self, rows: np.ndarray, setting: PyTree = None) -> Iterator[PyTree]:
+        """The results for a matrix of rows, a few at a time, to bound the memory."""
+        return (_fetch(*call) for call in self._launch(rows, setting))
+
+    def _launch(self, rows: np.ndarray, setting: PyTree) -> Iterator[tuple[PyTree, int]]:
+        capacity = self.batches * self.batch
+        for start in range(0, len(rows), capacity):
+            part = rows[start : start + capacity]
+            block = np.resize(part, (self.batches, self.batch, rows.shape[-1]))
+            used = -(-len(part) // self.batch)
+            yield self.kernel(self.shared, setting, _spread(block), used), len(part)
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` for an outermost function, with the CPU's widest vectors allowed."""
+    if jax.default_backend() == "cpu":
+        options["compiler_options"] = {"xla_cpu_prefer_vector_width": 512}
+    return jax.jit(function, **options)
+
+
+@cache
+def _mesh() -> Mesh:
+    return Mesh(np.array(jax.devices()), ("rows",))
+
+
+def _batch_size(width: int, devices: int) -> int:
+    if jax.default_backend() == "cpu":
+        wanted = min(_CPU_BATCH, max(32, _ROWS_PER_CALL // devices))
+        room = _CPU_NUMBERS // max(width, 1)
+    else:
+        wanted, room = _ACCELERATOR_BATCH, _ACCELERATOR_NUMBERS // max(width, 1)
+    return 1 << (max(8, min(wanted, room)).bit_length() - 1)
+
+
+@cache
+def _kernel(function: Callable[..., PyTree], mesh: Mesh) -> Callable[..., PyTree]:
+    def on_device(shared: PyTree, setting: PyTree, block: Array, used: Array) -> PyTree:
+        # Traced once, although both its shapes and its values are needed below.
+        batched = jax.jit(jax.vmap(lambda row: function(shared, setting, row)))
+        if len(block) == 1:
+            return jax.tree.map(lambda x: x[None], batched(block[0]))
+
+        def fill(index: Array, results: PyTree) -> PyTree:
+            new = batched(block[index])
+            return jax.tree.map(lambda x, row: x.at[index].set(row), results, new)
+
+        shapes = jax.eval_shape(batched, block[0])
+        empty = jax.tree.map(lambda x: jnp.zeros((len(block), *x.shape), x.dtype), shapes)
+        return lax.fori_loop(0, used, fill, empty)
+
+    rows = jax.P(None, "rows")
+    sharded = jax.shard_map(
+        on_device,
+        mesh=mesh,
+        in_specs=(jax.P(), jax.P(), rows, jax.P()),
+        out_specs=rows,
+        check_vma=False,
+    )
+    # Every process runs the same method, so each needs every row's result.
+    gathered = jax.P() if jax.process_count() > 1 else rows
+    return jit(sharded, out_shardings=NamedSharding(mesh, gathered))
+
+
+def _spread(block: np.ndarray) -> Any:
+    if jax.process_count() == 1:
+        return block
+    sharding = NamedSharding(_mesh(), jax.P(None, "rows"))
+    return jax.make_array_from_callback(block.shape, sharding, block.__getitem__)
+
+
+def _fetch(results: PyTree, count: int) -> PyTree:
+    return jax.tree.map(
+        lambda x: np.asarray(x).reshape(x.shape[0] * x.shape[1], *x.shape[2:])[:count],
+        results,
+    )

@@ -1,0 +1,104 @@
+"""A program run forwards: new data in place of what it observes."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from jax import Array
+from numpyro import handlers
+from numpyro.primitives import Messenger
+
+from .._dynamics.control import Horizon, Resolution, control
+from .._models.sequential import AbstractSequential
+from . import sites
+from .devices import Rows
+from .program import Program, pack_draws
+from .sites import Site
+from .staging import Staged
+from .survey import WHOLE
+
+
+class observing(Messenger):
+    """Treat these sites as observed but unseen when the program gives them no data."""
+
+    def __init__(self, fn: Callable[..., Any], names: Collection[str]):
+        self.names = names
+        super().__init__(fn)
+
+    def process_message(self, msg: Site) -> None:
+        if sites.is_latent(msg) and msg["name"] in self.names:
+            msg["value"], msg["is_observed"] = np.full(msg["fn"].shape(), np.nan), True
+
+
+def redraw(site: Site, key: Array, seen: Any = None) -> Array:
+    """New data for an observed site.
+
+    A site that reads its own past is conditioned on `seen` where that is not NaN, and
+    runs free elsewhere.
+    """
+    noise = sites.unwrap(site["fn"])[0]
+    shape = np.broadcast_shapes(site["fn"].shape(), jnp.shape(site["value"]))
+    if isinstance(noise, AbstractSequential):
+        return noise.forecast(key, jnp.full(shape, jnp.nan) if seen is None else seen)
+    return noise.expand(shape[: len(shape) - noise.event_dim]).sample(key)
+
+
+class Forward:
+    """New data, and the deterministic sites, for given values of the latent sites.
+
+    Latent sites without values are drawn from their priors.
+
+    Args:
+        program: Its observed values are what is seen; NaN is not seen.
+        values: Draws of some latent sites, each `(count, *shape)`.
+        count: The number of draws.
+        rng: Seeds each draw once, so that calls at different resolutions share noise.
+
+    Attributes:
+        width: The numbers that one draw returns.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        values: Mapping[str, np.ndarray],
+        count: int,
+        rng: np.random.Generator,
+    ):
+        self._rows, unpack = pack_draws(values, count, rng)
+
+        def outputs(row: Array, setting: Array) -> dict[str, Array]:
+            data, seed = unpack(row)
+            keys = jax.random.split(jax.random.wrap_key_data(seed))
+            model = handlers.seed(handlers.substitute(program.model, data), keys[0])
+            model = control(model, Resolution(*setting), Horizon(WHOLE))
+            found = {}
+            trace = handlers.trace(model).get_trace(*program.args)
+            for index, (name, site) in enumerate(trace.items()):
+                if sites.is_observed(site) and name not in program.factors:
+                    key = jax.random.fold_in(keys[1], index)
+                    found[name] = redraw(site, key, site["value"])
+                elif site["type"] == "deterministic":
+                    found[name] = jnp.asarray(site["value"])
+            return found
+
+        examples = self._rows[0], np.array(Resolution(), np.int64)
+        with numpyro.validation_enabled(False):
+            staged = program.stage(outputs, *examples)
+        shapes = jax.eval_shape(staged, *examples)
+        self.width = sum(shape.size for shape in shapes.values())
+        longest = max((len(record) for record in program.records), default=0)
+        self._kernel = Rows(_apply, staged, max(self.width, longest), wide_output=True)
+
+    def __call__(
+        self, resolution: Resolution, which: Any = slice(None)
+    ) -> dict[str, np.ndarray]:
+        """The outputs for the draws `which`, each `(draws, *shape)`."""
+        return self._kernel(self._rows[which], np.array(resolution, np.int64))
+
+
+def _apply(function: Staged, setting: Array, row: Array) -> Any:
+    return function(row, setting)

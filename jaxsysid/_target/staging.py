@@ -1,0 +1,131 @@
+"""Trace a function afresh, yet reuse the compiled code of any earlier twin.
+
+`jax.jit` knows a function by its identity. For a user's program that is wrong both
+ways: a model that closes over new data compiles again, and one whose global constant
+was edited in a notebook silently keeps the old value. So a program is traced on every
+fit, its data and constants become arguments, and it is known by its operations.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import core
+
+# Made anew on each trace, and determined by the function that they differentiate.
+_DERIVATIVE_RULES = {"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}
+
+
+@dataclass(frozen=True, eq=False)
+class _Graph:
+    jaxpr: core.Jaxpr
+    outputs: Any
+
+
+@dataclass(frozen=True)
+class _Keyed:
+    key: Hashable
+    graph: _Graph = field(compare=False)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Staged:
+    """A traced function, as a pytree whose leaves are the constants that it uses."""
+
+    constants: tuple[Any, ...]
+    graph: _Graph = field(metadata={"static": True})
+
+    def __call__(self, *args: Any) -> Any:
+        run = core.jaxpr_as_fun(self.graph.jaxpr)
+        results = run(*self.constants, *jax.tree.leaves(args))
+        return jax.tree.unflatten(self.graph.outputs, results)
+
+    def without_gaps(self) -> "Staged":
+        """The same function with every NaN in its data replaced by a valid value."""
+        return replace(self, constants=tuple(map(_fill, self.constants)))
+
+
+def stage(function: Callable[..., Any], *examples: Any) -> Staged:
+    """Trace `function` for arguments shaped like `examples`."""
+    # The lambda is new each time, which keeps JAX from serving an earlier trace.
+    trace = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)
+    jaxpr, shapes = trace(*examples)
+    variables, constants, equations = list(jaxpr.constvars), list(jaxpr.consts), []
+
+    def lift(atom: Any) -> Any:
+        if not isinstance(atom, core.Literal) or np.result_type(atom.val).kind != "f":
+            return atom
+        variables.append(core.Var(atom.aval))
+        constants.append(atom.val)
+        return variables[-1]
+
+    for equation in jaxpr.eqns:
+        # A literal exponent stays, so that the compiler can turn it into products.
+        if equation.primitive.name != "pow":
+            equation = equation.replace(invars=[lift(v) for v in equation.invars])
+        equations.append(equation)
+    outputs = [lift(atom) for atom in jaxpr.outvars]
+    lifted = jaxpr.replace(
+        constvars=[], invars=[*variables, *jaxpr.invars], eqns=equations, outvars=outputs
+    )
+    graph = _Graph(lifted, jax.tree.structure(shapes))
+    known = _first_twin(_Keyed((_describe(lifted), graph.outputs), graph))
+    return Staged(tuple(map(_snapshot, constants)), known)
+
+
+@lru_cache(maxsize=512)
+def _first_twin(keyed: _Keyed) -> _Graph:
+    return keyed.graph
+
+
+def _describe(item: Any) -> Hashable:
+    """A value that is equal for two jaxprs only when they compute the same thing."""
+    if isinstance(item, core.Jaxpr):
+        return _describe_jaxpr(item)
+    if isinstance(item, tuple | list):
+        return tuple(map(_describe, item))
+    if isinstance(item, np.ndarray | jax.Array):
+        array = np.asarray(item)
+        return array.shape, array.dtype, array.tobytes()
+    return item if isinstance(item, Hashable) else object()
+
+
+def _describe_jaxpr(jaxpr: core.Jaxpr) -> Hashable:
+    numbers: dict[core.Var, int] = {}
+
+    def name(atom: Any) -> Hashable:
+        if isinstance(atom, core.Literal):
+            return _describe(np.asarray(atom.val))
+        return numbers.setdefault(atom, len(numbers))
+
+    inputs = tuple((name(v), v.aval) for v in (*jaxpr.constvars, *jaxpr.invars))
+    equations = tuple(
+        (
+            equation.primitive,
+            tuple(map(name, (*equation.invars, *equation.outvars))),
+            tuple(
+                (key, _describe(value))
+                for key, value in equation.params.items()
+                if key not in _DERIVATIVE_RULES
+            ),
+        )
+        for equation in jaxpr.eqns
+    )
+    return inputs, _describe(jaxpr.consts), equations, tuple(map(name, jaxpr.outvars))
+
+
+def _snapshot(constant: Any) -> Any:
+    return constant if isinstance(constant, jax.Array) else np.array(constant)
+
+
+def _fill(constant: Any) -> Any:
+    if not jax.numpy.issubdtype(constant.dtype, np.floating):
+        return constant
+    values = np.array(constant)
+    gaps = np.isnan(values)
+    values[gaps] = 1.0 if gaps.all() else values[~gaps][0]
+    return values

@@ -1,0 +1,129 @@
+"""The named values and pointwise terms of a set of draws, in bounded memory."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from .._dynamics.control import Resolution
+from .devices import Rows
+from .survey import WHOLE
+from .target import Target
+
+# The most numbers that one draw may add to a pointwise group, or to a deterministic
+# site. With the default 2,000 draws that is 66 MB.
+MOST_PER_DRAW = 4096
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A program's sites at some draws. Arrays lead with the shape of the draws.
+
+    Attributes:
+        values: Latent sites, and the deterministic ones that are small enough.
+        omitted: The deterministic sites that are not.
+        log_prior: The prior density of the latent values.
+        terms: Each observed site's log likelihood. If the site has gaps or `block > 1`,
+            these are the sums of `block` scored terms, in order along time.
+        block: How many terms were added into each.
+        fitted: For each observed site, the mean and the standard deviation of each
+            sample given the earlier ones, over all draws.
+    """
+
+    values: dict[str, np.ndarray]
+    omitted: tuple[str, ...]
+    log_prior: np.ndarray
+    terms: dict[str, np.ndarray]
+    block: int
+    fitted: dict[str, tuple[np.ndarray, np.ndarray]]
+
+    @property
+    def log_likelihood(self) -> np.ndarray:
+        sites = [x.reshape(*self.log_prior.shape, -1) for x in self.terms.values()]
+        return np.sum([terms.sum(-1) for terms in sites], 0)
+
+
+def summarise(
+    target: Target, theta: np.ndarray, resolution: Resolution, likelihood: bool = True
+) -> Summary:
+    """Run the untouched program at each row of `theta`."""
+    program, scored = target.program, target.survey.scored if likelihood else {}
+    block = math.ceil(sum(map(np.sum, scored.values())) / MOST_PER_DRAW) or 1
+    setting = np.array([*resolution, WHOLE], np.int64)
+    shapes = jax.eval_shape(
+        target.staged,
+        theta.reshape(-1)[: target.dimension],
+        Resolution(*setting[:2]),
+        setting[2],
+    )
+    omitted = tuple(
+        name
+        for name, value in shapes.values.items()
+        if value.size > MOST_PER_DRAW and name not in program.latents
+    )
+    kernel = Rows(_sites(omitted, tuple(scored)), target.staged, target.width, True)
+    parts, moments = [], {}
+    flat = theta.reshape(-1, target.dimension)
+    for values, log_prior, observations in kernel.chunks(flat, setting):
+        terms = {n: _blocks(observations[n][0], scored[n], block) for n in scored}
+        parts.append((values, log_prior, terms))
+        for name in scored.keys() - set(program.factors):
+            moments[name] = _accumulate(moments.get(name), *observations[name][1:])
+    target.simulations += len(flat) * likelihood
+    values, log_prior, terms = jax.tree.map(
+        lambda *x: np.concatenate(x).reshape(theta.shape[:-1] + x[0].shape[1:]), *parts
+    )
+    order = dict.fromkeys([*program.latents, *values])
+    fitted = {name: _mean_and_sd(sums, len(flat)) for name, sums in moments.items()}
+    return Summary(
+        {n: values[n] for n in order}, omitted, log_prior, terms, block, fitted
+    )
+
+
+@cache
+def _sites(omitted: tuple[str, ...], observed: tuple[str, ...]) -> Callable[..., Any]:
+    def sites(staged: Any, setting: Array, theta: Array) -> Any:
+        found = staged(theta, Resolution(setting[0], setting[1]), setting[2])
+        values = {n: x for n, x in found.values.items() if n not in omitted}
+        observations = {
+            name: (site.terms, site.mean, site.variance)
+            for name, site in found.observations.items()
+            if name in observed
+        }
+        return values, found.log_prior - found.log_jacobian, observations
+
+    return sites
+
+
+def _blocks(terms: np.ndarray, scored: np.ndarray, block: int) -> np.ndarray:
+    if block == 1 and scored.all():
+        return terms.copy()
+    time = int(np.argmax(scored.shape)) if scored.ndim else None
+    if time:
+        terms, scored = np.moveaxis(terms, time + 1, 1), np.moveaxis(scored, time, 0)
+    kept = terms.reshape(len(terms), -1) if scored.all() else terms[:, scored]
+    if not kept.size:
+        return kept
+    return np.add.reduceat(kept, np.arange(0, kept.shape[1], block), axis=1)
+
+
+type Sums = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def _accumulate(sums: Sums | None, mean: np.ndarray, variance: np.ndarray) -> Sums:
+    """Moments about the first draw, which a large offset cannot swamp."""
+    origin, first, second = sums or (mean[0].copy(), 0.0, 0.0)
+    with np.errstate(invalid="ignore", over="ignore"):
+        shift = mean - origin
+        return origin, first + shift.sum(0), second + (shift * shift + variance).sum(0)
+
+
+def _mean_and_sd(sums: Sums, count: int) -> tuple[np.ndarray, np.ndarray]:
+    origin, first, second = sums
+    with np.errstate(invalid="ignore", over="ignore"):
+        return origin + first / count, np.sqrt(second / count - (first / count) ** 2)

@@ -1,0 +1,162 @@
+"""The prior and the pointwise likelihood of a program, for whole populations."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .._dynamics.control import Horizon, Resolution
+from .devices import Rows
+from .program import Model, Program
+from .staging import Staged
+from .survey import WHOLE, Survey, merged_terms, survey
+
+# The most segments of the record that one evaluation can sum apart.
+SEGMENTS = 8
+# Short prefixes of a long record get kernels of their own, each this much shorter.
+_SHRINK, _SHORTEST = 8, 200
+# Stands for a zero likelihood inside a matrix product, where 0 * inf would be NaN.
+_IMPOSSIBLE = -1e280
+
+
+class Target:
+    """What a method sees of `model(*args)`.
+
+    Attributes:
+        program: The inspected program.
+        dimension: The length of a flat, unconstrained parameter vector.
+        simulations: The evaluations so far, in whole records.
+    """
+
+    def __init__(self, model: Model, args: Sequence[Any]):
+        self.program = Program(model, args)
+        if not self.program.observed:
+            raise ValueError(
+                "The model has no observed site. Pass the data with "
+                "numpyro.sample(..., obs=record.y), and check that record.y is not None."
+            )
+        if not self.program.dimension:
+            raise ValueError(
+                "The model has no latent site, so there is nothing to infer. Give each "
+                "unknown a prior with numpyro.sample(name, prior)."
+            )
+        self.dimension = self.program.dimension
+        self.draw_prior = self.program.draw_prior
+        self.simulations = 0.0
+        self._longest = max((len(r) for r in self.program.records), default=0)
+        self._kernels: dict[int, Rows] = {}
+
+    @cached_property
+    def survey(self) -> Survey:
+        found = survey(self.program)
+        if not any(mask.any() for mask in found.scored.values()):
+            raise ValueError("Every observation is NaN, so there is nothing to fit.")
+        return found
+
+    @property
+    def length(self) -> int:
+        """The number of likelihood terms, once all sites are merged along time."""
+        return self.survey.length
+
+    @property
+    def width(self) -> int:
+        """Roughly how many numbers one evaluation holds."""
+        return max(self.survey.width, self._longest)
+
+    @cached_property
+    def staged(self) -> Staged:
+        """The untouched program: `staged(theta, resolution, WHOLE)` evaluates it."""
+        return self._stage(WHOLE)
+
+    def evaluate(
+        self, theta: np.ndarray, resolution: Resolution, edges: Sequence[int] = ()
+    ) -> np.ndarray:
+        """The log prior and sums of log likelihood terms, at each row of `theta`.
+
+        Args:
+            theta: Flat vectors, `(..., dimension)`.
+            resolution: How finely to simulate.
+            edges: Up to `SEGMENTS` ordered ends of consecutive segments, the first of
+                which starts at term 0. By default there is one: the whole record.
+
+        Returns:
+            Shape `(..., 1 + segments)`: the log prior, then each segment's sum. Anything
+            that fails is `-inf`, never NaN.
+        """
+        edges = list(edges) or [self.length]
+        horizon = self.survey.horizon(edges[-1])
+        setting = [*resolution, horizon, 0, *edges] + edges[-1:] * (SEGMENTS - len(edges))
+        self.simulations += theta[..., 0].size * self.cost(edges[-1])
+        values = self._kernel(edges[-1])(theta, np.array(setting, np.int64))
+        return values[..., : 1 + len(edges)]
+
+    def failed_share(self, resolution: Resolution) -> float:
+        """The share of the prior where the likelihood is zero, as after a blow-up."""
+        theta = self.draw_prior(np.random.default_rng(0), 1024)
+        return float(np.isinf(self.evaluate(theta, resolution)[:, 1]).mean())
+
+    def cost(self, terms: int) -> float:
+        """The share of a whole-record simulation that the first `terms` terms take."""
+        if not self._longest:
+            return terms / self.length
+        if any(record.periodic for record in self.program.records):
+            return 1.0
+        return min(self.survey.horizon(terms) / self._longest, 1.0)
+
+    def log_density(self, resolution: Resolution) -> Staged:
+        """A differentiable function of one flat vector.
+
+        It returns the log prior, the log likelihood and the Jacobians' part of the prior.
+        """
+
+        def density(theta: Array) -> Array:
+            found = self.program.evaluate(theta, resolution)
+            log_likelihood = merged_terms(found, self.survey.gaps).sum()
+            return jnp.stack([found.log_prior, log_likelihood, found.log_jacobian])
+
+        return self.program.stage(density, np.zeros(self.dimension))
+
+    def _stage(self, bound: int) -> Staged:
+        return self.program.stage(
+            lambda theta, resolution, samples: self.program.evaluate(
+                theta, resolution, Horizon(samples, bound)
+            ),
+            np.zeros(self.dimension),
+            Resolution(np.int64(1), np.int64(1)),
+            np.int64(0),
+        )
+
+    def _kernel(self, terms: int) -> Rows:
+        if self.program.noise_free:
+            raise ValueError(
+                f"The site {self.program.noise_free[0]!r} is a Delta, whose likelihood "
+                "is zero almost everywhere. Give it noise, or use an ABC method."
+            )
+        reach = self.length
+        while (shorter := reach // _SHRINK) >= max(terms, _SHORTEST):
+            reach = shorter
+        if reach not in self._kernels:
+            bound = self.survey.horizon(reach)
+            staged = self.staged if bound == WHOLE else self._stage(bound)
+            width = int(self.width * self.cost(reach))
+            shared = (staged, self.survey.gaps)
+            self._kernels[reach] = Rows(_segment_sums(reach), shared, width)
+        return self._kernels[reach]
+
+
+@cache
+def _segment_sums(reach: int) -> Callable[..., Array]:
+    def segment_sums(shared: Any, setting: Array, theta: Array) -> Array:
+        staged, gaps = shared
+        found = staged(theta, Resolution(setting[0], setting[1]), setting[2])
+        terms = merged_terms(found, gaps)[:reach]
+        edges, index = setting[3:, None], jnp.arange(reach)
+        member = ((edges[:-1] <= index) & (index < edges[1:])).astype(float)
+        sums = member @ jnp.where(jnp.abs(terms) < -_IMPOSSIBLE, terms, _IMPOSSIBLE)
+        values = jnp.append(found.log_prior, sums)
+        return jnp.where(jnp.abs(values) < -1e-10 * _IMPOSSIBLE, values, -jnp.inf)
+
+    return segment_sums
