@@ -179,8 +179,8 @@ def _refuse_if_it_peeks(
         if (spoilt[name] & ~np.isnan(probes[name]).all(0)).any():
             raise ValueError(
                 f"The site {name!r} reads measured outputs after the first {given}, so "
-                "it has no free run. Raise given=, predict one step with ahead=1, or use a "
-                "noise model from jaxsysid.noise, which can run free."
+                "it has no free run. Raise given=, predict one step with ahead=1, or "
+                "use a noise model from jaxsysid.noise, which can run free."
             )
 
 

@@ -19,7 +19,7 @@ class AbstractSequential(Distribution):
     `record.y`, is what lets `predict` run the model free.
     """
 
-    support = constraints.real  # pyright: ignore[reportIncompatibleMethodOverride]
+    support = constraints.real  # pyright: ignore
 
     @abc.abstractmethod
     def forecast(self, key: Array, seen: ArrayLike) -> Array:
