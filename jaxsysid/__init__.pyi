@@ -1,3 +1,5 @@
+from . import noise as noise
+from . import terms as terms
 from ._analysis.compare import compare as compare
 from ._analysis.criteria import waic as waic
 from ._analysis.predict import predict as predict
@@ -6,6 +8,15 @@ from ._analysis.select import select as select
 from ._driver.fit import fit as fit
 from ._driver.result import ConvergenceWarning as ConvergenceWarning
 from ._dynamics.simulate import simulate as simulate
+from ._methods.abc.nested import ABCNS as ABCNS
+from ._methods.abc.rejection import ABCRejection as ABCRejection
+from ._methods.abc.smc import ABCSMC as ABCSMC
 from ._methods.tmcmc import TMCMC as TMCMC
+from ._models.joint import Joint as Joint
+from ._models.structures.oscillator import Harvester as Harvester
+from ._models.structures.oscillator import Oscillator as Oscillator
+from ._models.structures.rig import Rig as Rig
+from ._models.structures.structure import Structure as Structure
 from ._records.read import read as read
 from ._records.record import Record as Record
+from ._target.features import Features as Features
