@@ -10,6 +10,9 @@ from numpyro.primitives import _PYRO_STACK
 
 from .state import PyTree
 
+# Marks, in `infer`, a site that already has a name of its own for each record.
+INITIAL_STATE = "initial_state"
+
 
 def sample_initial_state(x0: PyTree) -> tuple[PyTree, list[str]]:
     """Replace each prior in `x0` by a sample site; also return the sites' names.
@@ -30,7 +33,7 @@ def sample_initial_state(x0: PyTree) -> tuple[PyTree, list[str]]:
                 )
             key = jax.tree_util.keystr(path, simple=True, separator="_")
             names.append(_unused(f"x0_{key}" if key else "x0"))
-            leaf = numpyro.sample(names[-1], leaf)
+            leaf = numpyro.sample(names[-1], leaf, infer={INITIAL_STATE: True})
         leaves.append(leaf)
     return jax.tree.unflatten(structure, leaves), names
 

@@ -68,22 +68,37 @@ def simulate(
         The state (or output) at each sample time, with time as the first axis of every
         leaf. Row 0 is `x0`, unless the record is periodic.
     """
-    _check_arguments(record, solver, substeps=substeps, lead_in=lead_in)
+    check_arguments(record, solver, substeps=substeps, lead_in=lead_in)
+    x0, resolution, settings = prepare(
+        record, x0, substeps or (None if stepsize_controller is None else 1), lead_in
+    )
+    cross = _interval_solver(solver or diffrax.Tsit5(), stepsize_controller)
+    result = _integrate(field, output, record, x0, cross, resolution, settings.horizon)
+    return without_failures(result, settings)
+
+
+def prepare(
+    record: Record, x0: PyTree, substeps: int | None, lead_in: int | None
+) -> tuple[PyTree, Resolution, Control]:
+    """Draw the initial state, and let the handlers choose the counts left as `None`."""
     x0, states = sample_initial_state(x0)
     adjustable = {
-        "substeps": substeps is None and stepsize_controller is None,
+        "substeps": substeps is None,
         "lead_in": lead_in is None and record.periodic,
     }
     settings = announce(record, states, [key for key, on in adjustable.items() if on])
     chosen = settings.resolution or Resolution(
         DEFAULT_SUBSTEPS, max(4, math.ceil(_DEFAULT_LEAD_IN_SAMPLES / len(record)))
     )
-    resolution = Resolution(
-        chosen.substeps if adjustable["substeps"] else substeps or 1,
-        chosen.lead_in if lead_in is None else lead_in,
+    return (
+        x0,
+        Resolution(substeps or chosen.substeps, lead_in or chosen.lead_in),
+        settings,
     )
-    cross = _interval_solver(solver or diffrax.Tsit5(), stepsize_controller)
-    result = _integrate(field, output, record, x0, cross, resolution, settings.horizon)
+
+
+def without_failures(result: PyTree, settings: Control) -> PyTree:
+    """The result, with no NaN if it goes to one of numpyro's own samplers."""
     if settings.resolution is None and in_program():
         return jax.tree.map(
             lambda x: jnp.where(jnp.isfinite(x), x, _FAILED_IN_NUMPYRO), result
@@ -103,7 +118,7 @@ def announce(record: Record, states: list[str], adjustable: list[str]) -> Contro
     return apply_stack(message)["value"]
 
 
-def _check_arguments(record: Record, solver: Any, **counts: Any) -> None:
+def check_arguments(record: Record, solver: Any, **counts: Any) -> None:
     if not isinstance(record, Record):
         raise TypeError(
             f"simulate needs a Record as its second argument, not {type(record)}. "
@@ -136,11 +151,7 @@ def _integrate(
     horizon: Horizon | None,
 ) -> PyTree:
     layout = Layout.of(x0)
-
-    def rate(interval: Interval, fraction: Any, state: State) -> State:
-        start, width, polynomial = interval
-        u = polynomial and hold.evaluate(polynomial, fraction)
-        return layout.split_rate(field(start + fraction * width, layout.join(state), u))
+    rate = partial(interval_rate, field, layout)
 
     def advance(state: State, interval: Interval, active: Array | None = None) -> State:
         width = interval[1]
@@ -149,22 +160,47 @@ def _integrate(
     def observe(state: State, interval: Interval) -> PyTree:
         if output is None:
             return state
-        start, _, polynomial = interval
-        dx = layout.join(rate(interval, 0.0, state))
-        return output(start, layout.join(state), polynomial and polynomial[0], dx)
+        return interval_output(field, output, layout, interval, state)
 
-    def period(_: Any, state: State) -> State:
-        return lax.scan(lambda x, span: (advance(x, span), None), state, intervals)[0]
-
-    intervals = _intervals(record)
+    intervals = sample_intervals(record)
     state = layout.split(x0)
     if record.periodic:
-        state = lax.fori_loop(0, resolution.lead_in, period, state)
+        state = run_periods(advance, state, intervals, resolution.lead_in)
     rows = sweep(advance, observe, state, intervals, horizon)
     return layout.join(rows) if output is None else rows
 
 
-def _intervals(record: Record) -> Interval:
+def interval_rate(
+    field: Field, layout: Layout, interval: Interval, fraction: Any, state: State
+) -> State:
+    """The rate of the state at a fraction of the way through a sample interval."""
+    start, width, polynomial = interval
+    u = polynomial and hold.evaluate(polynomial, fraction)
+    return layout.split_rate(field(start + fraction * width, layout.join(state), u))
+
+
+def interval_output(
+    field: Field, output: Output, layout: Layout, interval: Interval, state: State
+) -> PyTree:
+    """The output at the start of a sample interval."""
+    start, _, polynomial = interval
+    dx = layout.join(interval_rate(field, layout, interval, 0.0, state))
+    return output(start, layout.join(state), polynomial and polynomial[0], dx)
+
+
+def run_periods(
+    advance: Callable[..., PyTree], state: PyTree, intervals: Interval, count: Any
+) -> PyTree:
+    """The state after `count` passes over a periodic record."""
+
+    def period(_: Any, state: PyTree) -> PyTree:
+        return lax.scan(lambda x, span: (advance(x, span), None), state, intervals)[0]
+
+    return lax.fori_loop(0, count, period, state)
+
+
+def sample_intervals(record: Record) -> Interval:
+    """The interval that follows each sample."""
     steps = jnp.asarray(record.steps)
     if record.u is None:
         return jnp.asarray(record.t), steps, None

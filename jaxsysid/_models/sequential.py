@@ -2,10 +2,13 @@
 
 import abc
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
+from jax.core import Tracer
 from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, constraints
 
@@ -37,3 +40,22 @@ class AbstractSequential(Distribution):
         keys = jax.random.split(key, math.prod(sample_shape))
         draws = jax.vmap(self.forecast, (0, None))(keys, unseen)
         return draws.reshape(sample_shape + unseen.shape)
+
+
+def has_gaps(series: Any) -> bool:
+    """Whether a series may hold NaN. A traced one cannot be ruled out."""
+    return isinstance(series, Tracer) or bool(np.isnan(series).any())
+
+
+def lagged(series: Any, lag: int) -> Array:
+    """The series `lag` samples earlier, with zeros before its start."""
+    widths = [(lag, 0)] + [(0, 0)] * (jnp.ndim(series) - 1)
+    return jnp.pad(series, widths)[: len(series)]
+
+
+def unbroken_past(series: Any, most: int) -> Array:
+    """How many samples just before each one are not NaN, counting up to `most`."""
+    with jax.ensure_compile_time_eval():
+        index = jnp.arange(len(series)).reshape((-1,) + (1,) * (jnp.ndim(series) - 1))
+        restart = lax.cummax(jnp.where(jnp.isnan(series), index + 1, 0))
+        return jnp.minimum(index - lagged(restart, 1), most)

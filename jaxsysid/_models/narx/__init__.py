@@ -1,0 +1,1 @@
+"""Black-box models that predict each output from earlier outputs and inputs."""

@@ -1,0 +1,1 @@
+"""Masses joined by force terms, and the sensors on them."""

@@ -1,0 +1,114 @@
+"""What all structures share: simulate the motion, and observe it."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+import numpyro
+from jax import Array
+
+from ..._dynamics.simulate import simulate
+from ..._records.record import Record
+from ..noise.process import Process
+from ..parameters import Parameter, check_parameters, draw
+from .measurement import AbstractMeasured, check_channels
+from .motion import Body, Link, Motion
+
+
+class AbstractStructure(AbstractMeasured):
+    """Masses and force terms under a measured excitation.
+
+    Attributes:
+        input_offset: What the input reads when it is truly zero.
+    """
+
+    excitation: eqx.AbstractVar[str]
+    input_offset: Parameter = eqx.field(default=0.0, kw_only=True)
+
+    def __check_init__(self) -> None:
+        check_parameters(self, scalar=False, input_offset=self.input_offset)
+
+    @abc.abstractmethod
+    def _assemble(self) -> tuple[list[Body], list[Link]]:
+        """Draw the parameters of the masses and the terms."""
+
+    @abc.abstractmethod
+    def _channels(self) -> tuple[Sequence[int], Sequence[tuple[str, int]]]:
+        """The mass of each force, and the quantity and mass of each sensor."""
+
+    def __call__(self, record: Record) -> None:
+        """The numpyro program, whose observed site is `y`."""
+        self._run(record)
+
+    def response(self, record: Record) -> None:
+        """The same program, with the output before noise as the site `response`."""
+        numpyro.deterministic("response", self._run(record)[0])
+
+    def _run(self, record: Record) -> tuple[Array, dict[str, Array]]:
+        """Observe `y`. Return it without noise, and the state of the first mass."""
+        forced, sensors = self._channels()
+        inputs = {"force": len(forced), "none": 0}.get(self.excitation, 1)
+        check_channels(self, record, inputs, len(sensors))
+        bodies, links = self._assemble()
+        zero = draw("input_offset", self.input_offset, (inputs,) * (inputs > 1))
+        motion = Motion(bodies, links, record, self.excitation, forced, sensors, zero)
+
+        # The compiler drops whichever of these no site reads.
+        def output(t: Any, x: Any, u: Any, dx: Any) -> tuple[Array, dict[str, Array]]:
+            z, v = motion.relative(0, x, u)
+            force = motion.resistance(x, u)[0][0]
+            first = {"displacement": z, "velocity": v, "restoring_force": force}
+            return motion.output(t, x, u, dx), first
+
+        if not isinstance(self.noise, Process):
+            response, first = simulate(motion.field, motion.record, motion.x0, output)
+            return self._measure(record, response), first
+
+        gain, offset = self._calibration(
+            np.empty((0, len(sensors)) if sensors[1:] else 0)
+        )
+        measurement = self.noise(
+            motion.field,
+            motion.record,
+            motion.x0,
+            lambda *state: gain * motion.output(*state) + offset,
+            drives={"v" + body.suffix: 1 / body.inertia for body in bodies},
+        )
+        self._observe(record, measurement)
+        response, first = measurement.undisturbed(output)
+        return gain * response + offset, first
+
+
+class AbstractOneMass(AbstractStructure):
+    """A structure with one mass and one sensor."""
+
+    measured: eqx.AbstractVar[str]
+    x0: eqx.AbstractVar[tuple[Parameter, Parameter]]
+
+    def __check_init__(self) -> None:
+        if not (isinstance(self.x0, Sequence) and len(self.x0) == 2):
+            raise ValueError(f"x0 must be (displacement, velocity), not {self.x0!r}.")
+        check_parameters(self, **{"x0[0]": self.x0[0], "x0[1]": self.x0[1]})
+
+    def _channels(self) -> tuple[Sequence[int], Sequence[tuple[str, int]]]:
+        return [0], [(self.measured, 0)]
+
+    def restoring_force(self, record: Record) -> None:
+        """The same program, with the force of all the terms along the record.
+
+        It adds the sites `displacement` and `velocity`, against the base, and
+        `restoring_force`, so `predict(model.restoring_force, fit, record)` gives their
+        bands.
+        """
+        for name, series in self._run(record)[1].items():
+            numpyro.deterministic(name, series)
+
+
+def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
+    """The choice that `value` spells, with spaces or hyphens for underscores."""
+    spelt = str(value).lower().replace(" ", "_").replace("-", "_")
+    if spelt not in choices:
+        raise ValueError(f"{name} must be one of {tuple(choices)}, not {value!r}.")
+    return spelt

@@ -1,0 +1,1 @@
+"""Forces that depend on a displacement, a velocity and their history."""
