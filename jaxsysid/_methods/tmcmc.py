@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from .._dynamics.control import Resolution
-from .._target.target import SEGMENTS, Target
+from .._target.target import Target
 from .base import (
     DRAWS,
     AbstractMethod,
@@ -16,14 +16,23 @@ from .base import (
     check_between,
     check_count,
 )
-from .parts import populations, refinement
+from .parts import populations, refinement, verdict
+from .parts.mixture import Mixture
 from .parts.populations import Path, Populations
-from .parts.verdict import Finisher, judge
+from .parts.verdict import Finisher
 
 MAX_DIMENSION = 300
-_MOST_ATTEMPTS = 5
-_MOST_STAGES = 600
-_CHECK_EVERY = 4
+_MOST_STAGES = 1000
+# While populations disagree, the effort on the first path is doubled this many times.
+_MOST_DOUBLINGS = 3
+# If the model fits badly it is doubled once, and then the best modes so far are searched
+# around, with the effort doubled this often in each round.
+_NEARBY_DOUBLINGS = (0, 0, 0, 1, 1)
+_ADVICE = "; narrow the priors, or raise TMCMC(particles=...)"
+_MISFIT_ADVICE = (
+    "; the model seems to fit badly, which gives its likelihood many peaks, so improve "
+    "it or its noise model, or leave it out of a comparison"
+)
 
 
 class Search(Value):
@@ -32,15 +41,15 @@ class Search(Value):
     Attributes:
         current: The populations of the attempt in progress.
         paths: The path of each attempt so far, this one included.
-        trail: `(terms, mean log likelihood)` at this attempt's whole-numbered levels.
+        retries: How many of those were made because populations disagreed.
         finishers: The populations of earlier attempts.
-        misfit: Whether the best fit moved as the record grew.
+        misfit: Whether any attempt saw the best fit move as the record grew.
         solver_error: The change that a finer resolution would still make.
     """
 
     current: Populations
     paths: tuple[Path, ...]
-    trail: tuple[tuple[int, float], ...] = ()
+    retries: int = 0
     finishers: tuple[Finisher, ...] = ()
     misfit: bool = False
     solver_error: float = 0.0
@@ -51,16 +60,16 @@ class TMCMC(AbstractMethod[Search]):
 
     Independent populations go from the prior to the posterior in stages of reweighting,
     resampling and Metropolis moves. Stages, proposals, moves and the solver's step adapt
-    by themselves. More and larger populations run until enough of them agree, and
-    importance sampling then gives the evidence and the draws.
+    by themselves. Further populations run until enough of them agree, and importance
+    sampling then gives the evidence and the draws.
 
     Attributes:
-        particles: In each population of the first attempt; by default 256, and more
-            above 8 parameters.
+        particles: In each population of the first attempt; by default 256 for every 8
+            parameters.
         populations: How many run side by side and must agree. They become the chains.
         anneal: `"data"` adds the record sample by sample, which avoids the false modes
             of oscillators. `"likelihood"` raises the paper's exponent. `"auto"` starts
-            with the data, and tries the exponent too when the model fits badly.
+            with the data, and also tries the exponent when the model fits badly.
         ess: The share of effective particles that each stage keeps.
         draws: In each chain of the result.
         max_simulations: The budget, in whole records.
@@ -71,7 +80,7 @@ class TMCMC(AbstractMethod[Search]):
     particles: int | None = None
     populations: int = 4
     anneal: str = "auto"
-    ess: float = 0.5
+    ess: float = 0.4
     draws: int = DRAWS
     max_simulations: float = 2e7
 
@@ -92,137 +101,111 @@ class TMCMC(AbstractMethod[Search]):
                 f"The model has {problem.dimension} parameters, and annealing handles at "
                 f"most {MAX_DIMENSION}. Use NUTS(init=...) or Laplace(init=...)."
             )
-        path = "likelihood" if self.anneal == "likelihood" else "data"
         resolution = refinement.initial(problem, rng)
-        return Search(self._start(problem, rng, path, resolution, 0), (path,))
+        return Search(self.start(problem, rng, self._path, resolution), (self._path,))
 
     def step(
         self, problem: Target, state: Search, rng: Rng
     ) -> tuple[Search | Outcome, Info]:
         current = state.current
-        stalled = current.extinct or current.stages >= _MOST_STAGES
         if problem.simulations > self.max_simulations:
             return self._give_up(state, rng, "it used up max_simulations"), {}
-        if stalled or current.arrived(problem):
+        if current.extinct or current.arrived(problem):
             return self._conclude(problem, state, rng), {}
-        current, info = populations.stage(problem, current, rng, self.ess)
-        if not current.level.exponent:
-            mark = (current.level.whole, float(info["log_likelihood"]))
-            state = state.replace(trail=(*state.trail, mark))
-        scouting = current.path != state.paths[0]
-        if not (current.stages % _CHECK_EVERY or scouting or current.extinct):
-            current = refinement.adjust(problem, current, rng, self.ess)
+        if current.stages >= _MOST_STAGES:
+            cause = (
+                f"{_MOST_STAGES} stages covered only {current.level.terms:.0f} of "
+                f"{problem.length} terms; if the response is chaotic, fit less of it"
+            )
+            return self._give_up(state, rng, cause), {}
+        # Following a mode that keeps moving takes many stages, and need not be exact.
+        ess = self.ess / 2.5 if current.misfit and self.anneal == "auto" else self.ess
+        current, info = populations.stage(problem, current, rng, ess)
+        if current.path == self._path and not (current.stages % 2 or current.extinct):
+            current = refinement.adjust(problem, current, rng, ess)
         return state.replace(current=current), {**info, "attempt": len(state.paths)}
 
-    def _start(
-        self, target: Target, rng: Rng, path: Path, resolution: Resolution, repeats: int
+    def start(
+        self,
+        target: Target,
+        rng: Rng,
+        path: Path,
+        resolution: Resolution,
+        doublings: int = 0,
+        origin: Mixture | None = None,
     ) -> Populations:
-        particles = (self.particles or 256 * -(-target.dimension // 8)) * 2**repeats
-        most_moves = (16 + 2 * target.dimension) * (1 + repeats)
+        """New populations, drawn from the prior or, on the nearby path, from `origin`."""
+        particles = (self.particles or 256 * -(-target.dimension // 8)) * 2**doublings
+        most_moves = (16 + 2 * target.dimension) * (1 + doublings)
         shape = self.populations, particles
-        return populations.start(target, rng, shape, path, resolution, most_moves)
+        return populations.start(target, rng, shape, path, resolution, most_moves, origin)
+
+    @property
+    def _path(self) -> Path:
+        return "likelihood" if self.anneal == "likelihood" else "data"
 
     def _conclude(self, target: Target, state: Search, rng: Rng) -> Search | Outcome:
         """Finish an attempt, then either accept the answer or start another."""
-        current = state.current
-        if (
-            current.extinct
-            and not state.finishers
-            and target.failed_share(current.resolution) == 1
-        ):
-            raise ValueError(
-                "The likelihood is zero or NaN for every parameter value tried, from "
-                f"term {current.level.stop - 1} on. Check for a solve that always blows "
-                "up, a negative noise level, or data outside the noise model's support."
-            )
-        if current.arrived(target) and not current.extinct:
+        if state.current.extinct:
+            populations.explain_extinction(target, state.current, bool(state.finishers))
+        else:
             state = self._collect(target, state, rng)
-        untried = self.anneal == "auto" and "likelihood" not in state.paths
-        if untried and (state.misfit or not state.finishers):
-            return self._again(target, state, rng, "likelihood")
-        failure = "no population reached the end of the record"
+        resolution = state.current.resolution
+        doubtful = state.misfit or not state.finishers
+        if doubtful and self.anneal == "auto" and "likelihood" not in state.paths:
+            return _attempt(state, self.start(target, rng, "likelihood", resolution))
+
+        failure = "every population met a zero likelihood"
         if state.finishers:
-            resolution = state.current.resolution
-            outcome = judge(
-                target, rng, state.finishers, resolution, self.populations, self.draws
-            )
+            shape = self.populations, self.draws
+            outcome, best = verdict.judge(target, rng, state.finishers, resolution, shape)
             if not outcome.failure:
-                return _with_solver_error(outcome, state.solver_error)
-            failure = outcome.failure
-        if len(state.paths) >= _MOST_ATTEMPTS:
+                outcome = outcome.replace(
+                    attrs={**outcome.attrs, "misfit": int(state.misfit)}
+                )
+                return refinement.with_solver_error(outcome, state.solver_error)
+            failure = outcome.failure + (_MISFIT_ADVICE if state.misfit else _ADVICE)
+        else:
+            best = None
+        # A search nearby ends by agreeing on some mode. That is an answer only for a
+        # model that fits badly, whose likelihood has many peaks and no true one.
+        nearby = best and state.retries and state.misfit and self.anneal == "auto"
+        if best and nearby and state.retries <= len(_NEARBY_DOUBLINGS):
+            doublings, origin = _NEARBY_DOUBLINGS[state.retries - 1], best.neighbourhood()
+            current = self.start(target, rng, "nearby", resolution, doublings, origin)
+        elif not nearby and state.retries < _MOST_DOUBLINGS:
+            current = self.start(target, rng, self._path, resolution, state.retries + 1)
+        else:
             return self._give_up(state, rng, failure)
-        best = max(state.finishers, key=lambda f: f.log_evidence, default=None)
-        return self._again(target, state, rng, best.path if best else state.paths[0])
+        return _attempt(state, current).replace(retries=state.retries + 1)
 
     def _collect(self, target: Target, state: Search, rng: Rng) -> Search:
-        current = state.current
-        leader = max((f.log_evidence for f in state.finishers), default=-np.inf)
-        if current.log_evidence.max() > leader - 10:
+        """Add the populations that have arrived to the finishers."""
+        current, error = state.current, state.solver_error
+        best = max(state.finishers, key=lambda f: f.log_density.mean(), default=None)
+        densities = current.level.score(current.cloud.values).mean(-1)
+        if best is None or densities.max() > best.log_density.mean() - 10:
             current, error = refinement.settle(target, current, rng, self.ess)
-            state = state.replace(current=current, solver_error=error)
+            resolution = current.resolution
         else:
             # These populations lost, so the step that suits them is of no interest.
-            best = max(state.finishers, key=lambda f: f.log_evidence)
-            state = state.replace(current=current.replace(resolution=best.resolution))
-        finishers = [
-            Finisher(
-                theta,
-                current.level.score(values),
-                float(log_z),
-                current.path,
-                current.resolution,
-            )
-            for theta, values, log_z in zip(
-                current.cloud.theta,
-                current.cloud.values,
-                current.log_evidence,
-                strict=True,
-            )
-            if np.isfinite(log_z)
-        ]
-        misfit = state.misfit or _fit_moved(target, current, state.trail)
-        return state.replace(finishers=(*state.finishers, *finishers), misfit=misfit)
-
-    def _again(self, target: Target, state: Search, rng: Rng, path: Path) -> Search:
-        resolution, repeats = state.current.resolution, state.paths.count(path)
-        current = self._start(target, rng, path, resolution, repeats)
-        return state.replace(current=current, paths=(*state.paths, path), trail=())
+            resolution = best.resolution
+        return state.replace(
+            current=current.replace(resolution=resolution),
+            finishers=(*state.finishers, *verdict.finishers(current)),
+            misfit=state.misfit
+            or current.misfit
+            or populations.fit_moved(target, current),
+            solver_error=error,
+        )
 
     def _give_up(self, state: Search, rng: Rng, cause: str) -> Outcome:
         """The best populations so far, as chains, so that their disagreement shows."""
-        ranked = sorted(state.finishers, key=lambda f: -f.log_evidence)
+        ranked = sorted(state.finishers, key=lambda f: -f.log_density.mean())
         best = [f.theta for f in ranked] + list(state.current.cloud.theta)
         chains = [rng.choice(theta, self.draws) for theta in best[: self.populations]]
         return Outcome(np.stack(chains), state.current.resolution, cause, np.nan, np.nan)
 
 
-def _fit_moved(
-    target: Target, state: Populations, trail: tuple[tuple[int, float], ...]
-) -> bool:
-    """Whether the final posterior fits the start of the record worse than it once did.
-
-    Then the model is wrong, short records point to other modes than the whole one, and
-    annealing over the data may have lost the best of them.
-    """
-    marks = dict(trail[:-1])
-    if not marks:
-        return False
-    wanted = np.linspace(0, len(marks) - 1, SEGMENTS).round().astype(int)
-    edges = sorted({list(marks)[index] for index in wanted})
-    theta = state.cloud.theta[np.argmax(state.log_evidence), :128]
-    now = target.evaluate(theta, state.resolution, edges)[:, 1:].cumsum(-1).mean(0)
-    loss = np.array([marks[edge] for edge in edges]) - now
-    return bool(loss.max() > 12 + 2 * target.dimension)
-
-
-def _with_solver_error(outcome: Outcome, error: float) -> Outcome:
-    if error > refinement.ROUGH / 2:
-        failure = (
-            f"the log likelihood still changes by {error:.2g} when the solver's step is "
-            "halved or the lead-in doubled; smooth the field, use an implicit solver if "
-            "it is stiff, or fit a shorter record if it is chaotic"
-        )
-        return outcome.replace(failure=failure)
-    return outcome.replace(
-        log_evidence_se=float(np.hypot(outcome.log_evidence_se or 0, error))
-    )
+def _attempt(state: Search, current: Populations) -> Search:
+    return state.replace(current=current, paths=(*state.paths, current.path))

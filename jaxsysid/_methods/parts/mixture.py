@@ -61,6 +61,12 @@ class Mixture(Value):
         wide = self.replace(factors=self.factors * (1 + 2.5 / math.sqrt(self.dimension)))
         return pool([self, wide], [0.9, 0.1])
 
+    def neighbourhood(self) -> "Mixture":
+        """Copies at every scale from this one up to a hundredfold."""
+        scales = [2, 4, 8, 16, 32, 100]
+        copies = [self.replace(factors=self.factors * scale) for scale in scales]
+        return pool(copies, [1.0] * len(scales))
+
     def whiten(self, x: np.ndarray) -> np.ndarray:
         """The rows of `x` in each component's standard coordinates, `(K, n, d)`."""
         return (x - self.means[:, None]) @ self._inverses

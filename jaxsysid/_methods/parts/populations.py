@@ -7,13 +7,14 @@ from typing import Literal
 import numpy as np
 
 from ..._dynamics.control import Resolution
-from ..._target.target import Target
+from ..._target.target import SEGMENTS, Target
 from ..base import Info, Rng, Value
 from . import moves, weights
 from .level import Level, add_terms, raise_exponent
+from .mixture import Mixture
 from .moves import Cloud, Evaluate, Tuning
 
-type Path = Literal["data", "likelihood"]
+type Path = Literal["data", "likelihood", "nearby"]
 
 # A population this far behind in log evidence no longer sets the pace. It keeps
 # moving, because later data may favour its mode.
@@ -31,8 +32,12 @@ class Populations(Value):
         log_evidence: Each population's estimate at that level.
         resolution: How finely they are simulated.
         tuning: Of the moves.
-        path: Whether the level rises along the record or by an exponent.
+        path: The level rises along the record, or by an exponent on the likelihood, or
+            by an exponent that turns `origin` into the posterior.
+        origin: Where the nearby path starts.
         stages: The stages so far.
+        trail: `(terms, mean log likelihood)` at earlier whole-numbered levels.
+        misfit: Whether the best fit has moved as the record grew; see `fit_moved`.
     """
 
     cloud: Cloud
@@ -41,7 +46,10 @@ class Populations(Value):
     resolution: Resolution
     tuning: Tuning
     path: Path
+    origin: Mixture | None = None
     stages: int = 0
+    trail: tuple[tuple[int, float], ...] = ()
+    misfit: bool = False
 
     @property
     def watched(self) -> np.ndarray:
@@ -56,9 +64,27 @@ class Populations(Value):
         return self.level.whole == target.length
 
     def evaluator(self, target: Target) -> Evaluate:
-        return partial(
-            target.evaluate, resolution=self.resolution, edges=self.level.edges
-        )
+        origin = None if self.arrived(target) else self.origin
+        return partial(_evaluate, target, self.resolution, self.level, origin)
+
+
+def _evaluate(
+    target: Target,
+    resolution: Resolution,
+    level: Level,
+    origin: Mixture | None,
+    theta: np.ndarray,
+) -> np.ndarray:
+    values = target.evaluate(theta, resolution, level.edges)
+    if origin is None:
+        return values
+    start = origin.log_density(theta.reshape(-1, target.dimension)).reshape(
+        theta.shape[:-1]
+    )
+    excess = weights.difference(start, values[..., 0])
+    return np.stack(
+        [values[..., 0], excess, weights.difference(values[..., 2], excess)], -1
+    )
 
 
 def start(
@@ -68,24 +94,29 @@ def start(
     path: Path,
     resolution: Resolution,
     most_moves: int,
+    origin: Mixture | None = None,
 ) -> Populations:
-    """`shape = (populations, particles)` draws from the prior, all of them possible."""
+    """`shape = (populations, particles)` first draws, all with some likelihood."""
     level = Level(0, 1 if path == "data" else target.length)
     theta = np.empty((shape[0], 0, target.dimension))
     values = np.empty((shape[0], 0, 3))
     possible = np.empty((shape[0], 0), bool)
     for _ in range(1 + _MOST_PRIOR_DOUBLINGS):
-        more = target.draw_prior(rng, shape[0], max(shape[1], theta.shape[1]))
+        count = max(shape[1], theta.shape[1])
+        if origin is None:
+            more = target.draw_prior(rng, shape[0], count)
+        else:
+            more = np.stack([origin.sample(rng, count) for _ in range(shape[0])])
         theta = np.hstack([theta, more])
-        values = np.hstack([values, target.evaluate(more, resolution, level.edges)])
+        values = np.hstack([values, _evaluate(target, resolution, level, origin, more)])
         possible = np.isfinite(values).all(-1) & np.isfinite(theta).all(-1)
         if possible.sum(-1).min() >= shape[1] / 2:
             break
     log_weights = np.where(possible, 0.0, -np.inf)
     finite = Cloud(np.where(np.isfinite(theta), theta, 0.0), values)
     cloud = finite.take(weights.resample(rng, log_weights, shape[1]))
-    log_evidence = weights.log_mean(log_weights)
-    return Populations(cloud, level, log_evidence, resolution, Tuning(most_moves), path)
+    log_evidence, tuning = weights.log_mean(log_weights), Tuning(most_moves)
+    return Populations(cloud, level, log_evidence, resolution, tuning, path, origin)
 
 
 def next_level(
@@ -112,7 +143,39 @@ def stage(
     """One stage of TMCMC: raise the level, resample, and move."""
     state, log_weights = next_level(target, state, ess)
     state, info = resample_and_move(rng, state, log_weights, state.evaluator(target))
-    return state, {**describe(target, state), **info}
+    info = {**describe(target, state), **info}
+    if state.path == "data" and not state.level.exponent:
+        mark = state.level.whole, float(info["log_likelihood"])
+        state = state.replace(trail=(*state.trail, mark))
+    if not (state.stages % 16 or state.misfit or state.extinct):
+        state = state.replace(misfit=fit_moved(target, state))
+    return state, info
+
+
+def fit_moved(target: Target, state: Populations) -> bool:
+    """Whether the particles fit the start of the record worse than they once did.
+
+    Then the model is wrong, short records point to other modes than long ones, and
+    annealing over the data may have lost the best of them.
+    """
+    if not state.trail:
+        return False
+    marks = np.linspace(0, len(state.trail) - 1, SEGMENTS).round().astype(int)
+    edges, then = np.array(state.trail)[marks].T
+    theta = state.cloud.theta[np.argmax(state.log_evidence), :128]
+    sums = target.evaluate(theta, state.resolution, edges.astype(int).tolist())
+    now = sums[:, 1:].cumsum(-1).mean(0)
+    return bool((then - now).max() > 12 + 2 * target.dimension)
+
+
+def explain_extinction(target: Target, state: Populations, others_survived: bool) -> None:
+    """Raise if the likelihood seems to be zero everywhere."""
+    if not others_survived and target.failed_share(state.resolution) == 1:
+        raise ValueError(
+            "The likelihood is zero or NaN for every parameter value tried, from term "
+            f"{state.level.whole} on. Check for a solve that always blows up, a negative "
+            "noise level, or data outside the support of the noise."
+        )
 
 
 def resample_and_move(

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._dynamics.control import Resolution
 from ..._target.target import Target
-from ..base import Rng
+from ..base import Outcome, Rng
 from . import populations, weights
 from .moves import Cloud
 from .populations import Populations
@@ -19,7 +19,7 @@ from .populations import Populations
 LIMIT = Resolution(substeps=256, lead_in=256)
 
 # The change that is allowed on the way, and at the end.
-ROUGH, QUIET = 0.7, 0.05
+ROUGH, QUIET = 0.5, 0.05
 _PROBES = 128
 _OPENING_TERMS = 64
 
@@ -82,6 +82,22 @@ def settle(
                 left = max(left, remaining)
                 break
     return state, left
+
+
+def with_solver_error(outcome: Outcome, error: float) -> Outcome:
+    """Put the change that `settle` left into the error bar, or fail if it is large."""
+    if error > 4 * QUIET:
+        failure = (
+            f"the log likelihood still changes by {error:.2g} when the solver's step is "
+            "halved or the lead-in doubled; smooth the field, use an implicit solver if "
+            "it is stiff, or fit a shorter record if it is chaotic"
+        )
+        return outcome.replace(failure=outcome.failure or failure)
+    if outcome.log_evidence_se is None:
+        return outcome
+    return outcome.replace(
+        log_evidence_se=float(np.hypot(outcome.log_evidence_se, error))
+    )
 
 
 type Change = Callable[..., tuple[float, float]]

@@ -10,8 +10,9 @@ from ..base import Outcome, Rng, Value
 from . import importance, mixture, moves, weights
 from .agreement import agrees, with_density
 from .importance import LogDensity
+from .mixture import Mixture
 from .moves import Cloud, Tuning
-from .populations import Path
+from .populations import Populations
 
 # A population this far below the best evidence is in a mode that does not matter.
 _NEGLIGIBLE = 12.0
@@ -23,7 +24,6 @@ class Finisher(Value):
     theta: np.ndarray
     log_density: np.ndarray
     log_evidence: float
-    path: Path
     resolution: Resolution
 
     @property
@@ -31,29 +31,45 @@ class Finisher(Value):
         return with_density(self.theta, self.log_density)
 
 
+def finishers(state: Populations) -> list[Finisher]:
+    """The populations that have survived."""
+    columns = state.cloud.theta, state.level.score(state.cloud.values), state.log_evidence
+    return [
+        Finisher(theta, log_density, float(log_evidence), state.resolution)
+        for theta, log_density, log_evidence in zip(*columns, strict=True)
+        if np.isfinite(log_evidence)
+    ]
+
+
 def judge(
     target: Target,
     rng: Rng,
     finishers: Sequence[Finisher],
     resolution: Resolution,
-    chains: int,
-    draws: int,
-) -> Outcome:
-    """The posterior and evidence, converged if `chains` populations found them."""
+    shape: tuple[int, int],
+) -> tuple[Outcome, Mixture]:
+    """The posterior as `shape = (chains, draws)`, and a rough density of the best modes.
+
+    It has converged if as many populations found it as there are chains.
+    """
+    chains, draws = shape
 
     def log_density(theta: np.ndarray) -> np.ndarray:
         return target.evaluate(theta, resolution).sum(-1)
 
     leaders = _leaders(rng, log_density, finishers)
-    if len(leaders) < chains:
+    best = mixture.pool([mixture.single(f.theta) for f in leaders], [1.0] * len(leaders))
+    # A loose comparison first, as importance sampling is wasted on scattered populations.
+    alike = max(sum(agrees(a.table, b.table, 0.4) for a in leaders) for b in leaders)
+    if alike < chains:
         theta = np.stack([rng.choice(leaders[0].theta, draws)] * chains)
-        return Outcome(theta, resolution, _too_few(len(leaders), len(finishers)))
+        return Outcome(theta, resolution, _too_few(alike, len(finishers))), best
     particles = np.concatenate([leader.theta for leader in leaders])
     found = importance.estimate(
         rng, log_density, particles, 2 * max(chains * draws, 2000)
     )
     if not found.reliable:
-        return _by_bridge(rng, log_density, leaders, resolution, chains, draws)
+        return _by_bridge(rng, log_density, leaders, resolution, chains, draws), best
     densities = found.log_weights + found.proposal.log_density(found.theta)
     rows = weights.resample(rng, found.log_weights, 2000)
     reference = with_density(found.theta[rows], densities[rows])
@@ -63,18 +79,16 @@ def judge(
     annealed = float(np.median([leader.log_evidence for leader in agreeing or leaders]))
     if annealed > found.log_evidence + 2 + target.dimension / 2:
         failure = failure or "annealing found more evidence than importance sampling did"
-    return Outcome(
-        found.draws(rng, chains, draws),
-        resolution,
-        failure,
-        found.log_evidence,
-        found.standard_error,
-        {
-            "annealed_log_evidence": annealed,
-            "pareto_k": found.pareto_k,
-            "importance_ess": found.effective_size,
-        },
-    )
+    attrs = {
+        "annealed_log_evidence": annealed,
+        "pareto_k": found.pareto_k,
+        "importance_ess": found.effective_size,
+    }
+    theta = found.draws(rng, chains, draws)
+    evidence = found.log_evidence, found.standard_error
+    # The draws may have strayed into a better mode than any population holds.
+    best = mixture.pool([best, mixture.single(found.theta[rows])], [1.0, 1.0])
+    return Outcome(theta, resolution, failure, *evidence, attrs), best
 
 
 def _leaders(
@@ -133,7 +147,4 @@ def _by_bridge(
 
 
 def _too_few(count: int, total: int) -> str:
-    return (
-        f"only {count} of {total} independent populations agree on the best posterior; "
-        "narrow the priors, or raise TMCMC(particles=...)"
-    )
+    return f"only {count} of {total} independent populations agree on the best posterior"
