@@ -106,7 +106,9 @@ def observe(site: Site) -> Observation:
         mean, variance = noise.one_step_moments(value)
     elif isinstance(noise, dist.Delta):
         # No method scores these terms, but the survey needs finite ones to compare.
-        terms = dist.Normal(noise.v).to_event(noise.event_dim).log_prob(value)
+        terms = (
+            dist.Normal(noise.v).to_event(noise.event_dim).log_prob(_without_gaps(value))
+        )
         mean, variance = _moments(noise)
     else:
         terms = noise.log_prob(_without_gaps(value))
