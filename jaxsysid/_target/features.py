@@ -19,7 +19,10 @@ def spectrum(y: Array) -> Array:
     """The log power in logarithmically spaced bands, and the mean log frequency."""
     power = jnp.abs(jnp.fft.rfft((y - y.mean()) * np.hanning(len(y))))[1:] ** 2
     lines = np.arange(1, len(power) + 1)
-    edges = np.unique(np.geomspace(1, len(power) + 1, _BANDS + 1).round())
+    # A band of a line or two would be mostly noise, so longer records get wider ones.
+    narrowest = max(1, round(len(power) ** 0.5 / 4))
+    steps = np.geomspace(1, len(power) / narrowest, _BANDS).round()
+    edges = 1 + narrowest * np.unique(np.append(0, steps))
     member = (edges[:-1, None] <= lines) & (lines < edges[1:, None])
     bands = member.astype(float) @ power + _POWER_FLOOR * power.sum()
     return jnp.append(jnp.log(bands), power @ np.log(lines) / power.sum())
@@ -49,9 +52,9 @@ _BUILT_IN = {"spectrum": spectrum, "moments": moments, "peaks": peaks}
 class Features(eqx.Module):
     """An ABC distance between features, for long, noisy or chaotic records.
 
-    The distance is `100 * mean(((f(simulated) - f(observed)) / scale) ** 2)` over the
-    features of every channel. Each scale is the median size of that difference under
-    the prior, so the distance has no units and about 100 is no better than the prior.
+    Each feature `f` of each channel gives `mean(((f(simulated) - f(observed)) / scale)
+    ** 2)`, and the distance is 100 times the mean of these. Each scale is the median size
+    of its difference under the prior, so the distance has no units.
 
     Args:
         *features: `"spectrum"`, `"moments"`, `"peaks"`, or a `jax.numpy` function from
@@ -71,7 +74,6 @@ class Features(eqx.Module):
             _BUILT_IN[f] if isinstance(f, str) else f for f in features or _BUILT_IN
         )
 
-    def of(self, channels: list[Array]) -> Array:
-        """All features of all channels, as one vector."""
-        found = [jnp.ravel(feature(y)) for y in channels for feature in self.features]
-        return jnp.concatenate(found).astype(float)
+    def of(self, channels: list[Array]) -> list[Array]:
+        """Each feature of each channel, as a vector."""
+        return [jnp.ravel(f(y)).astype(float) for y in channels for f in self.features]

@@ -36,10 +36,10 @@ class Simulated(NamedTuple):
         misfit: The distance as one column, or the difference in each feature.
     """
 
-    log_prior: Any
-    log_natural: Any
-    errors: Any
-    misfit: Any
+    log_prior: np.ndarray
+    log_natural: np.ndarray
+    errors: np.ndarray
+    misfit: np.ndarray
 
 
 class Simulator:
@@ -53,6 +53,7 @@ class Simulator:
         observations: The number of observed values.
         noisy: Whether the program adds noise.
         uniform: Which coordinates have a uniform prior.
+        shares: The weight of each column of `misfit`.
     """
 
     def __init__(self, target: Target, distance: Distance):
@@ -66,6 +67,7 @@ class Simulator:
         self.length = max(map(len, columns))
         self.observations = sum(int(np.isfinite(y).sum()) for y in columns)
         self.uniform = np.zeros(target.dimension, bool)
+        self.shares = np.ones(1)
         examples = np.zeros(target.dimension + 2), np.ones(3 + PREFIXES, np.int64)
         self._kernel = Rows(_apply, program.stage(self._run, *examples), target.width)
 
@@ -90,9 +92,11 @@ class Simulator:
             np.hstack([self.flat(x), seeds]), np.array(setting, np.int64)
         )
         unit = x[:, self.uniform]
-        return found._replace(
-            log_prior=found.log_prior - np.log(unit * (1 - unit)).sum(-1),
-            errors=found.errors[:, : len(ends)],
+        return Simulated(
+            found[:, 0] - np.log(unit * (1 - unit)).sum(-1),
+            found[:, 0] - found[:, 1],
+            found[:, 2 : 2 + len(ends)],
+            found[:, 2 + PREFIXES :],
         )
 
     def draw_prior(self, rng: np.random.Generator, count: int) -> np.ndarray:
@@ -115,7 +119,7 @@ class Simulator:
         theta[..., self.uniform] = np.log(unit) - np.log1p(-unit)
         return theta
 
-    def _run(self, row: Array, setting: Array) -> Simulated:
+    def _run(self, row: Array, setting: Array) -> Array:
         program, theta = self.target.program, row[:-2]
         keys = jax.random.split(jax.random.wrap_key_data(row[-2:].astype("uint32")))
         resolution, horizon = Resolution(setting[0], setting[1]), Horizon(setting[2])
@@ -131,12 +135,8 @@ class Simulator:
         misfit = errors[-1:] if self.distance is None else self._misfit(simulated)
         # Only the prior is taken from this second run, so its solve is compiled away.
         found = program.evaluate(theta, resolution, horizon)
-        return Simulated(
-            found.log_prior,
-            found.log_prior - found.log_jacobian,
-            errors,
-            jnp.where(jnp.isfinite(misfit), misfit, jnp.inf),
-        )
+        misfit = jnp.where(jnp.isfinite(misfit), misfit, jnp.inf)
+        return jnp.hstack([found.log_prior, found.log_jacobian, errors, misfit])
 
     def _errors(self, simulated: dict[str, Array], ends: Array) -> Array:
         """`100 / p * sum(error ** 2 / var(y))` over the samples before each end."""
@@ -162,7 +162,10 @@ class Simulator:
                 self.distance.of([c for y in record.values() for c in _columns(y).T])
                 for record in pair
             )
-            return new - old
+            self.shares = np.concatenate(
+                [np.full(len(x), 1 / (len(x) * len(new))) for x in new]
+            )
+            return jnp.concatenate(new) - jnp.concatenate(old)
         assert self.distance is not None
         arguments = pair if len(self._data) > 1 else [x.popitem()[1] for x in pair]
         value = jnp.asarray(self.distance(*arguments), float)
@@ -174,7 +177,7 @@ class Simulator:
         return value.reshape(1)
 
 
-def _apply(function: Staged, setting: Array, row: Array) -> Simulated:
+def _apply(function: Staged, setting: Array, row: Array) -> Array:
     return function(row, setting)
 
 

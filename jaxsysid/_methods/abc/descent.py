@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._dynamics.control import Resolution
 from ..base import Rng
+from ..parts import weights
 from ..parts.mixture import Mixture
 from .method import Standing
 from .population import Population, merge, quantile, sample
@@ -18,6 +20,7 @@ from .trials import Trial
 _SHALLOW, _STALLS = 0.05, 3
 # The solver's step is checked whenever the depth has fallen by this factor.
 _CHECK_EVERY = 8
+_EFFICIENT = 0.4
 
 
 class Strategy(NamedTuple):
@@ -107,9 +110,17 @@ def descend(
     # Survivors are no sample of a region that has grown.
     reuse = strategy.reuse if tolerance <= old.tolerance else 0
     new = _next(rng, trial, state, strategy, survivors, size, reuse)
-    best = min(state.best, new.particles.distances.min())
+    best = min(state.best, _floor(trial, new, state.resolution))
     depths = (*state.depths, tolerance - best)[-_STALLS:]
     return state.replace(population=new, best=best, depths=depths)
+
+
+def _floor(trial: Trial, population: Population, resolution: Resolution) -> float:
+    """The smallest distance. In many dimensions no particle is as good as their mean."""
+    particles = population.particles
+    mean = weights.normalise(population.log_weights) @ particles.x
+    centre = trial.run(mean[None], particles.seeds[:1], resolution)
+    return min(particles.distances.min(), centre.distances[0])
 
 
 def _next(
@@ -123,7 +134,15 @@ def _next(
 ) -> Population:
     particles = survivors.particles
     region = outline(rng, particles.x, survivors.log_weights, particles.log_prior)
-    proposal = blend(region, strategy.cover(rng, region), state.trail)
+    # Few acceptances mean noisy distances, whose best proposal is wider than the
+    # posterior, or a shape that the fit has missed. Either way, look further afield.
+    wide = 0.5 - 0.45 * min(survivors.efficiency / _EFFICIENT, 1)
+    cover = [*strategy.cover(rng, region), (region.surroundings(), wide)]
+    proposal = blend(region, cover, state.trail)
+    # A small population would lose parts of a region that takes many clusters.
+    least = early_size(trial.dimension)
+    if size >= least and survivors.efficiency < _EFFICIENT:
+        size = max(size, least * min(len(region.clusters.shares) / 2, 4))
     share = min(reuse, survivors.ess / size)
     wanted, tolerance = (1 - share) * size, survivors.tolerance
     new = sample(
@@ -148,5 +167,5 @@ def _resimulate(rng: Rng, trial: Trial, state: Descent, strategy: Strategy) -> D
     guides = old.replace(particles=particles).below(tolerance)
     size = early_size(trial.dimension)
     new = _next(rng, trial, state, strategy, guides, size, reuse=0)
-    best = new.particles.distances.min()
+    best = _floor(trial, new, state.resolution)
     return state.replace(population=new, best=best, checked=np.inf, depths=())

@@ -1,6 +1,5 @@
 """Where new particles come from: a method's own densities, with a safety net."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -43,13 +42,22 @@ class Outline(NamedTuple):
         cluster = (offsets[:, None] - squares / 2).argmax(0)
         return cluster, squares[cluster, np.arange(len(cluster))]
 
+    def surroundings(self) -> Mixture:
+        """The clusters with twice their covariance, and a wider one around them all."""
+        whole, d = mixture.single(self.x, self.mass), self.x.shape[1]
+        near = self.clusters.replace(factors=self.clusters.factors * 2**0.5)
+        far = whole.replace(factors=whole.factors * (2**0.5 + 1.5 / d))
+        return mixture.pool([near, far], [1, 1])
+
 
 def outline(
     rng: Rng, x: np.ndarray, log_weights: np.ndarray, log_prior: np.ndarray
 ) -> Outline:
     # A few heavy particles would collapse the fit, and many light ones would blur it.
-    heaviest = min(max(math.isqrt(len(x)), 2 * x.shape[1] + 2), len(x))
-    mass = weights.normalise(np.minimum(log_weights, np.sort(log_weights)[-heaviest]))
+    mass, cap = weights.normalise(log_weights), 1 / max(len(x) ** 0.5, 2 * x.shape[1] + 4)
+    for _ in range(20):
+        mass = np.minimum(mass, max(cap, np.median(mass)))
+        mass /= mass.sum()
     light = 0.5 * (mass @ mass)
     rows = rng.permutation(np.flatnonzero(rng.random(len(x)) * light < mass))
     mass = np.maximum(mass[rows], light)

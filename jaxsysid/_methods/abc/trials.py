@@ -91,7 +91,9 @@ class Trial:
         distances = found.misfit[:, 0]
         if self.scales is not None:
             with np.errstate(over="ignore"):
-                distances = 100 * ((found.misfit / self.scales) ** 2).mean(-1)
+                distances = (
+                    100 * (found.misfit / self.scales) ** 2 @ self.simulator.shares
+                )
         possible = np.isfinite(found.log_prior)
         distances = np.where(possible, distances, np.inf)
         return Particles(x, seeds, distances, found.log_prior, found.log_natural)
