@@ -1,5 +1,8 @@
 from . import noise as noise
 from . import terms as terms
+from ._analysis.checks.calibration import calibrate as calibrate
+from ._analysis.checks.identifiability import identifiability as identifiability
+from ._analysis.checks.residuals import residuals as residuals
 from ._analysis.compare import compare as compare
 from ._analysis.criteria import waic as waic
 from ._analysis.predict import predict as predict
@@ -11,8 +14,12 @@ from ._dynamics.simulate import simulate as simulate
 from ._methods.abc.nested import ABCNS as ABCNS
 from ._methods.abc.rejection import ABCRejection as ABCRejection
 from ._methods.abc.smc import ABCSMC as ABCSMC
+from ._methods.conjugate import Conjugate as Conjugate
 from ._methods.tmcmc import TMCMC as TMCMC
 from ._models.joint import Joint as Joint
+from ._models.narx.flexible import GPNARX as GPNARX
+from ._models.narx.flexible import NeuralNARX as NeuralNARX
+from ._models.narx.polynomial import PolynomialNARX as PolynomialNARX
 from ._models.structures.oscillator import Harvester as Harvester
 from ._models.structures.oscillator import Oscillator as Oscillator
 from ._models.structures.rig import Rig as Rig

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 import numpyro
-from numpyro.distributions import Distribution
+from numpyro.distributions import Distribution, Exponential
 
 # A numpyro prior, or a number or array, which may be a draw made elsewhere in a program.
 type Parameter = Any
@@ -19,6 +19,17 @@ def draw(name: str, parameter: Parameter, shape: tuple[int, ...] = ()) -> Any:
     if shape and not parameter.shape():
         parameter = parameter.expand(shape)
     return numpyro.sample(name, parameter.to_event())
+
+
+def draw_output_weights(name: str, count: int) -> jax.Array:
+    """The output weights of tanh units, whose squares add up to one on average.
+
+    Units can swap places and flip their signs, which would copy every mode of the
+    posterior. So these are the sizes of Laplace weights, in increasing order, built from
+    independent exponential gaps (Renyi, 1953). The prior over functions is the same.
+    """
+    gaps = draw(name, Exponential(), (count,))
+    return (gaps / np.arange(count, 0, -1)).cumsum() / (2 * count) ** 0.5
 
 
 def shape_of(parameter: Parameter) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
-from ..parameters import Parameter, check_integers, draw
+from ..parameters import Parameter, check_integers, draw, draw_output_weights
 from .base import AbstractTerm, Rule
 
 
@@ -16,9 +16,8 @@ class Neural(AbstractTerm):
     """A small network for the force that the other terms miss.
 
     `force * sum_j a_j (tanh(w_j0 z / z_scale + w_j1 v / v_scale + w_j2) - tanh(w_j2))`,
-    which is zero at rest. The sites `nn_w` and `nn_a` have standard normal priors, and
-    `a` is divided by the root of `hidden`. Units can swap places, so read the force from
-    `restoring_force` and not from the weights.
+    which is zero at rest. The site `nn_w` has a standard normal prior, and `nn_a` holds
+    the gaps between the `a_j`, which increase. Read the force from `restoring_force`.
 
     Attributes:
         force: The size that the missing force may have, in N.
@@ -43,11 +42,11 @@ class Neural(AbstractTerm):
     def _draw(self, suffix: str) -> dict[str, Any]:
         return super()._draw(suffix) | {
             "w": draw(f"nn_w{suffix}", dist.Normal(), (self.hidden, 3)),
-            "a": draw(f"nn_a{suffix}", dist.Normal(), (self.hidden,)),
+            "a": draw_output_weights(f"nn_a{suffix}", self.hidden),
         }
 
     def rule(self, p: Mapping[str, Any]) -> Rule:
-        heights = p["force"] * p["a"] / self.hidden**0.5
+        heights = p["force"] * p["a"]
         at_rest = heights @ jnp.tanh(p["w"][:, 2])
         units = [
             (height, w[0] / p["z_scale"], w[1] / p["v_scale"], w[2])
