@@ -131,3 +131,17 @@ def test_bad_settings_are_named(settings):
 def test_an_unknown_feature_lists_the_known_ones():
     with pytest.raises(ValueError, match="spectrum"):
         jsi.Features("cepstrum")
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        jsi.noise.Process(0.1, dist.HalfNormal(1.0)),
+        jsi.noise.AR(dist.HalfNormal(1.0), pacf=0.5),
+        jsi.noise.StudentT(dist.HalfNormal(1.0), 4.0),
+    ],
+)
+def test_the_library_s_free_noise_levels_are_refused(noise):
+    model = jsi.Oscillator(jsi.terms.Linear(dist.Uniform(1, 9)), noise=noise)
+    with pytest.raises(ValueError, match="sets only the noise"):
+        jsi.fit(model, jsi.Record(u=TIMES, y=NOISY, t=TIMES), method=jsi.ABCSMC())

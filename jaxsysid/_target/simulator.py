@@ -12,6 +12,7 @@ from numpyro import distributions as dist
 from numpyro import handlers
 
 from .._dynamics.control import Horizon, Resolution, control
+from .._models.noise.process import KalmanFilter
 from . import sites
 from .devices import Rows
 from .features import Features
@@ -219,6 +220,14 @@ def _fill_gaps(record: Any, data: np.ndarray) -> Array:
     return jnp.where(np.isfinite(data), record, means)
 
 
+def _centre(site: sites.Site) -> Any:
+    noise = sites.unwrap(site["fn"])[0]
+    # A filter's mean depends on the noise levels, through its gain.
+    if isinstance(noise, KalmanFilter):
+        return noise.undisturbed(noise.output)
+    return getattr(noise, "loc", sites.observe(site).mean)
+
+
 def _refuse_free_noise(program: Program) -> None:
     """Refuse a latent site that moves the simulated data but not their centre."""
 
@@ -228,11 +237,7 @@ def _refuse_free_noise(program: Program) -> None:
         trace = handlers.trace(control(model, Resolution())).get_trace(*program.args)
         observed = [trace[name] for name in program.observed]
         draws = [redraw(site, jax.random.key(0)) for site in observed]
-        centres = [
-            getattr(sites.unwrap(site["fn"])[0], "loc", sites.observe(site).mean)
-            for site in observed
-        ]
-        return draws, centres
+        return draws, [_centre(site) for site in observed]
 
     values = [np.ones(latent.shape) for latent in program.latents.values()]
     jaxpr, count = jax.make_jaxpr(run)(values).jaxpr, len(program.observed)

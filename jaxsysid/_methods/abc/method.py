@@ -92,7 +92,7 @@ class AbstractABC[State](AbstractJointMethod[State]):
             return self.tolerance
         return () if self.tolerance is None else (self.tolerance,)
 
-    def init(self, problem: Candidates, rng: Rng) -> State:
+    def begin(self, problem: Candidates, rng: Rng) -> State:
         try:
             trials = self.trials(problem)
             first = [
@@ -161,6 +161,8 @@ class AbstractABC[State](AbstractJointMethod[State]):
                 f"{population.tolerance:.4g}, and their best distance is "
                 f"{population.particles.distances.min():.4g}"
             )
+        if stop == BUDGET and population.tolerance == np.inf:
+            return "it used up max_simulations while the draws were still the prior's"
         if at_limit(leader.resolution):
             return (
                 "the distances still change when the solver's step is halved or the "

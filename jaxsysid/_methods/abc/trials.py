@@ -75,6 +75,9 @@ class Trial:
         """The simulations left."""
         return int(min(self._budget - sum(t.simulations for t in self._targets), 1e18))
 
+    def serves(self, distance: Distance, budget: float) -> bool:
+        return self.simulator.distance is distance and self._budget == budget
+
     def simulate(
         self,
         x: np.ndarray,
@@ -131,7 +134,7 @@ _KNOWN: weakref.WeakKeyDictionary[Target, list[Trial]] = weakref.WeakKeyDictiona
 def trials_of(problem: Candidates, distance: Distance, budget: float) -> list[Trial]:
     """A trial for each candidate, made once in a run."""
     key = problem.targets[0]
-    if key not in _KNOWN:
+    if key not in _KNOWN or not _KNOWN[key][0].serves(distance, budget):
         targets = [weakref.proxy(target) for target in problem.targets]
         trials = [Trial(Simulator(t, distance), targets, budget) for t in targets]
         if isinstance(distance, Features):
