@@ -1,4 +1,5 @@
 from . import noise as noise
+from . import plots as plots
 from . import terms as terms
 from ._analysis.checks.calibration import calibrate as calibrate
 from ._analysis.checks.identifiability import identifiability as identifiability
@@ -14,7 +15,14 @@ from ._dynamics.simulate import simulate as simulate
 from ._methods.abc.nested import ABCNS as ABCNS
 from ._methods.abc.rejection import ABCRejection as ABCRejection
 from ._methods.abc.smc import ABCSMC as ABCSMC
+from ._methods.annealing import Annealing as Annealing
+from ._methods.chains.hamiltonian import HMC as HMC
+from ._methods.chains.hamiltonian import NUTS as NUTS
+from ._methods.chains.metropolis import Metropolis as Metropolis
 from ._methods.conjugate import Conjugate as Conjugate
+from ._methods.laplace import Laplace as Laplace
+from ._methods.nested import NestedSampling as NestedSampling
+from ._methods.reversible_jump import RJMCMC as RJMCMC
 from ._methods.tmcmc import TMCMC as TMCMC
 from ._models.joint import Joint as Joint
 from ._models.narx.flexible import GPNARX as GPNARX
@@ -24,6 +32,8 @@ from ._models.structures.oscillator import Harvester as Harvester
 from ._models.structures.oscillator import Oscillator as Oscillator
 from ._models.structures.rig import Rig as Rig
 from ._models.structures.structure import Structure as Structure
+from ._presentation.page.dashboard import Dashboard as Dashboard
+from ._presentation.page.dashboard import dashboard as dashboard
 from ._records.read import read as read
 from ._records.record import Record as Record
 from ._target.features import Features as Features

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import diffrax
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -18,7 +20,7 @@ def cubic_quintic_record():
     return jsi.Record(u=u, y=y, t=t, hold="linear")
 
 
-def cubic_quintic_response(record):
+def cubic_quintic_parts():
     m = numpyro.sample("m", dist.Uniform(0.1, 10))
     c = numpyro.sample("c", dist.Uniform(0.005, 0.5))
     k = numpyro.sample("k", dist.Uniform(5, 500))
@@ -30,9 +32,35 @@ def cubic_quintic_response(record):
         z, v = x
         return v, (u - c * v - k * z - k3 * z**3 - k5 * z**5) / m
 
-    return jsi.simulate(field, record, x0=(0.0, 0.0))[0], sigma
+    return field, sigma
 
 
 def cubic_quintic(record):
-    z, sigma = cubic_quintic_response(record)
+    field, sigma = cubic_quintic_parts()
+    z, _ = jsi.simulate(field, record, x0=(0.0, 0.0))
     numpyro.sample("y", dist.Normal(z, sigma), obs=record.y)
+
+
+def cubic_quintic_diffrax(record, substeps):
+    """The same model as one would write it with diffrax alone, in its quickest form."""
+    field, sigma = cubic_quintic_parts()
+    force, steps = jnp.asarray(record.u), substeps * (len(record) - 1)
+
+    def rate(t, x, _):
+        # Indexing is several times quicker than diffrax's searching interpolation.
+        index = jnp.minimum(t // record.dt, len(force) - 2).astype(int)
+        rise = force[index + 1] - force[index]
+        return field(t, x, force[index] + (t / record.dt - index) * rise)
+
+    solution = diffrax.diffeqsolve(
+        diffrax.ODETerm(rate),
+        diffrax.Tsit5(),
+        record.t[0],
+        record.t[-1],
+        record.t[-1] / steps * (1 + 1e-12),
+        (0.0, 0.0),
+        saveat=diffrax.SaveAt(steps=substeps, t0=True),
+        max_steps=steps,
+        throw=False,
+    )
+    numpyro.sample("y", dist.Normal(solution.ys[0], sigma), obs=record.y)

@@ -1,11 +1,14 @@
 """`fit`: the posterior of one model."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpyro.infer.mcmc import MCMCKernel
 
 from .._methods.base import AbstractJointMethod, AbstractMethod, AbstractRun, Candidates
+from .._methods.chains.foreign import NumpyroKernel
 from .._methods.tmcmc import TMCMC
 from .._target.program import Model
 from .._target.target import Target
@@ -63,6 +66,9 @@ def as_method(method: Any) -> AbstractMethod[Any] | AbstractJointMethod[Any]:
     """The method that the user's `method=` stands for."""
     if isinstance(method, type) and issubclass(method, AbstractRun):
         method = method()
+    kernel = method.func if isinstance(method, partial) else method
+    if isinstance(kernel, type) and issubclass(kernel, MCMCKernel):
+        return NumpyroKernel(kernel=method)
     if not isinstance(method, AbstractMethod | AbstractJointMethod):
         raise TypeError(
             "method must be a method such as jaxsysid.TMCMC(), or a numpyro kernel class "

@@ -25,7 +25,7 @@ def run(
         raise ValueError(f"seed must be a non-negative integer, not {seed!r}.")
     with progress:
         state, steps, history = (
-            method.init(problem, np.random.default_rng([seed, 0])),
+            method.begin(problem, np.random.default_rng([seed, 0])),
             0,
             [],
         )

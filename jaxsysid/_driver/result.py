@@ -43,6 +43,8 @@ def write_fit(
         "constant_data": records_group(target.program.records),
         "stages": _history_group(history),
     }
+    if outcome.points:
+        groups["point_estimates"] = _points_group(target, outcome)
     stats = dict(outcome.sample_stats)
     if scored:
         total = summary.log_likelihood
@@ -72,6 +74,11 @@ def data_group(arrays: Mapping[str, np.ndarray]) -> xr.Dataset:
 def stored_name(site: str) -> str:
     """A site's name in a result: netCDF reserves the slash of numpyro's scopes."""
     return site.replace("/", ".")
+
+
+def entry_name(site: str, index: tuple[int, ...]) -> str:
+    """The name of one entry of a site, as arviz writes it: `w[0, 1]`."""
+    return site + (str(list(index)) if index else "")
 
 
 def digest(*arrays: Any) -> str:
@@ -137,6 +144,12 @@ def _terms_group(target: Target, summary: Summary) -> xr.Dataset:
     ]
     group = group.rename({f"{name}_dim_0": f"{name}_term" for name in reduced})
     return group.assign_attrs(samples_per_term=summary.block)
+
+
+def _points_group(target: Target, outcome: Outcome) -> xr.Dataset:
+    theta = np.stack(list(outcome.points.values()))
+    values = summarise(target, theta, outcome.resolution, False).values
+    return _group(values, ("estimate",)).assign_coords(estimate=list(outcome.points))
 
 
 def _fitted_group(summary: Summary) -> xr.Dataset:

@@ -1,6 +1,6 @@
 """The contract between a method and the driver.
 
-A method is a frozen value with pure `init` and `step`. Particles live in NumPy arrays
+A method is a frozen value with pure `begin` and `step`. Particles live in NumPy arrays
 between evaluations: their bookkeeping is a small part of the cost, needs no
 compilation, and is what a checkpoint stores. All simulation runs in JAX, in `Target`.
 """
@@ -53,6 +53,7 @@ class Outcome(Value):
         log_evidence_se: Its standard error.
         attrs: Further numbers or strings for the result's `attrs`.
         sample_stats: Further arrays of shape `(chains, draws)`.
+        points: Named flat vectors, such as the mode.
         has_likelihood: False for likelihood-free methods.
     """
 
@@ -63,6 +64,7 @@ class Outcome(Value):
     log_evidence_se: float | None = None
     attrs: Mapping[str, float | str] = field(default_factory=dict)
     sample_stats: Mapping[str, np.ndarray] = field(default_factory=dict)
+    points: Mapping[str, np.ndarray] = field(default_factory=dict)
     has_likelihood: bool = True
 
 
@@ -90,8 +92,8 @@ class AbstractRun[Problem, State, Result](eqx.Module):
     """Anything that the driver can run."""
 
     @abc.abstractmethod
-    def init(self, problem: Problem, rng: Rng) -> State:
-        """The first state."""
+    def begin(self, problem: Problem, rng: Rng) -> State:
+        """The first state. It is not called `init`, as that is a setting of some."""
 
     @abc.abstractmethod
     def step(

@@ -23,14 +23,14 @@ _CHAINS = 4
 _MOST_ROUNDS = 6
 
 
-class Search(Value):
+class Refit(Value):
     """The proposal for the other parameters, and how often it has been refitted."""
 
     proposal: Mixture
     rounds: int = 0
 
 
-class Conjugate(AbstractMethod[Search]):
+class Conjugate(AbstractMethod[Refit]):
     """Bayesian linear regression, for `PolynomialNARX`, `GPNARX` and their like.
 
     The observations must be normal, with one-step means that are linear in one site,
@@ -54,12 +54,12 @@ class Conjugate(AbstractMethod[Search]):
         check_count("effective_size", self.effective_size, 20)
         check_count("draws", self.draws)
 
-    def init(self, problem: Target, rng: Rng) -> Search:
+    def begin(self, problem: Target, rng: Rng) -> Refit:
         regression = _Regression(problem, self.site)
         start = np.median(problem.draw_prior(rng, 256), 0)[regression.others]
         regression.check(rng, start)
         if not len(start):
-            return Search(Mixture(np.ones(1), start[None], np.zeros((1, 0, 0))))
+            return Refit(Mixture(np.ones(1), start[None], np.zeros((1, 0, 0))))
 
         def loss(others: np.ndarray) -> float:
             return min(-regression.solve(others).log_marginal, 1e100)
@@ -67,11 +67,11 @@ class Conjugate(AbstractMethod[Search]):
         # Without gradients, as they would have to pass through the factorisation.
         options = {"final_tr_radius": 1e-3, "maxfev": 150 * len(start)}
         peak = minimize(loss, start, method="COBYQA", options=options).x
-        return Search(Mixture(np.ones(1), peak[None], _spread(loss, peak)[None]))
+        return Refit(Mixture(np.ones(1), peak[None], _spread(loss, peak)[None]))
 
     def step(
-        self, problem: Target, state: Search, rng: Rng
-    ) -> tuple[Search | Outcome, Info]:
+        self, problem: Target, state: Refit, rng: Rng
+    ) -> tuple[Refit | Outcome, Info]:
         regression, proposal = _Regression(problem, self.site), state.proposal
         if not proposal.dimension:
             exact = regression.solve(np.zeros(0))
@@ -93,7 +93,7 @@ class Conjugate(AbstractMethod[Search]):
             # Flatter weights keep a poor round from collapsing the next proposal.
             power = weights.largest_exponent(found.log_weights, 1.0, 0.15)
             mass = weights.normalise(power * found.log_weights)
-            return Search(mixture.single(found.theta, mass), rounds), info
+            return Refit(mixture.single(found.theta, mass), rounds), info
         rows = weights.resample(rng, found.log_weights, _CHAINS * self.draws)
         theta = np.array([solved[row].sample(rng) for row in rng.permutation(rows)])
         regression.check(rng, found.theta[np.argmax(found.log_weights)])

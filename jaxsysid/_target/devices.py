@@ -30,6 +30,8 @@ class Rows:
         shared: A pytree that is copied to the devices once.
         width: Roughly how many numbers one row needs at a time. It bounds the batch.
         wide_output: Each row returns about `width` numbers, so few rows go in a call.
+        singly: Expect this many rows, and give each device one at a time. That suits a
+            few long Markov chains, whose loops differ from row to row.
     """
 
     def __init__(
@@ -38,12 +40,15 @@ class Rows:
         shared: PyTree,
         width: int,
         wide_output: bool = False,
+        singly: int = 0,
     ):
         mesh = _mesh()
-        self.kernel = _kernel(function, mesh)
+        self.kernel = _kernel(function, mesh, bool(singly))
         self.shared = jax.device_put(shared, NamedSharding(mesh, jax.P()))
         self.batch = mesh.size * _batch_size(width, mesh.size)
         self.batches = 1 if wide_output else max(1, _ROWS_PER_CALL // self.batch)
+        if singly:
+            self.batch, self.batches = mesh.size, -(-singly // mesh.size)
 
     def __call__(self, rows: np.ndarray, setting: PyTree = None) -> PyTree:
         """The results for `rows`, whose last axis is the row. Other axes are kept."""
@@ -92,10 +97,16 @@ def _batch_size(width: int, devices: int) -> int:
 
 
 @cache
-def _kernel(function: Callable[..., PyTree], mesh: Mesh) -> Callable[..., PyTree]:
+def _kernel(
+    function: Callable[..., PyTree], mesh: Mesh, singly: bool
+) -> Callable[..., PyTree]:
     def on_device(shared: PyTree, setting: PyTree, block: Array, used: Array) -> PyTree:
-        # Traced once, although both its shapes and its values are needed below.
-        batched = jax.jit(jax.vmap(lambda row: function(shared, setting, row)))
+        @jax.jit  # traced once, although both its shapes and its values are needed
+        def batched(rows: Array) -> PyTree:
+            if singly:
+                return jax.tree.map(lambda x: x[None], function(shared, setting, rows[0]))
+            return jax.vmap(lambda row: function(shared, setting, row))(rows)
+
         if len(block) == 1:
             return jax.tree.map(lambda x: x[None], batched(block[0]))
 

@@ -56,6 +56,7 @@ class Forward:
         values: Draws of some latent sites, each `(count, *shape)`.
         count: The number of draws.
         rng: Seeds each draw once, so that calls at different resolutions share noise.
+        free_run: Take nothing as seen.
 
     Attributes:
         width: The numbers that one draw returns.
@@ -67,6 +68,7 @@ class Forward:
         values: Mapping[str, np.ndarray],
         count: int,
         rng: np.random.Generator,
+        free_run: bool = False,
     ):
         self._rows, unpack = pack_draws(values, count, rng)
 
@@ -80,7 +82,7 @@ class Forward:
             for index, (name, site) in enumerate(trace.items()):
                 if sites.is_observed(site) and name not in program.factors:
                     key = jax.random.fold_in(keys[1], index)
-                    found[name] = redraw(site, key, site["value"])
+                    found[name] = redraw(site, key, None if free_run else site["value"])
                 elif site["type"] == "deterministic":
                     found[name] = jnp.asarray(site["value"])
             return found

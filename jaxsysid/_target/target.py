@@ -29,6 +29,7 @@ class Target:
         program: The inspected program.
         dimension: The length of a flat, unconstrained parameter vector.
         simulations: The evaluations so far, in whole records.
+        differentiable: The densities that `gradient.density` has prepared.
     """
 
     def __init__(self, model: Model, args: Sequence[Any]):
@@ -47,6 +48,7 @@ class Target:
         self.draw_prior = self.program.draw_prior
         self.simulations = 0.0
         self._longest = max((len(r) for r in self.program.records), default=0)
+        self.differentiable: dict[Resolution, Any] = {}
         self._kernels: dict[int, Rows] = {}
 
     @cached_property
@@ -105,19 +107,6 @@ class Target:
         if any(record.periodic for record in self.program.records):
             return 1.0
         return min(self.survey.horizon(terms) / self._longest, 1.0)
-
-    def log_density(self, resolution: Resolution) -> Staged:
-        """A differentiable function of one flat vector.
-
-        It returns the log prior, the log likelihood and the Jacobians' part of the prior.
-        """
-
-        def density(theta: Array) -> Array:
-            found = self.program.evaluate(theta, resolution)
-            log_likelihood = merged_terms(found, self.survey.gaps).sum()
-            return jnp.stack([found.log_prior, log_likelihood, found.log_jacobian])
-
-        return self.program.stage(density, np.zeros(self.dimension))
 
     def _stage(self, bound: int) -> Staged:
         return self.program.stage(

@@ -9,7 +9,8 @@ import numpy as np
 from ..base import Rng, Value
 from . import weights
 
-_ITERATIONS = 12
+_ITERATIONS = 10
+_SIZES = (1, 2, 4, 7, 12, 24, 48)
 
 
 class Mixture(Value):
@@ -39,16 +40,21 @@ class Mixture(Value):
         """The density at each row of `x`, `(n, d)`."""
         return _log_sum(self._log_components(self._distances(x)))
 
+    def log_memberships(self, x: np.ndarray) -> np.ndarray:
+        """The log probability that each row came from each component, `(K, n)`."""
+        if len(self.shares) == 1:
+            return np.zeros((1, len(x)))
+        joint = self._log_components(self._distances(x))
+        return joint - _log_sum(joint)
+
     def drift(self, rng: Rng, x: np.ndarray, step: float) -> np.ndarray:
         """A random step from each row that is reversible with respect to the mixture.
 
         It is a Crank-Nicolson step within the row's own component; `step` runs from 0
         (stay) to 1 (forget the start).
         """
-        distances = self._distances(x)
-        gumbel = rng.gumbel(size=distances.shape)
-        component = (self._log_components(distances) + gumbel).argmax(0)
-        distance = distances[component, np.arange(len(x))]
+        component = choose(rng, self.log_memberships(x))
+        distance = self._distances(x)[component, np.arange(len(x))]
         variance = (self.dof + distance) / rng.chisquare(
             self.dof + self.dimension, len(x)
         )
@@ -101,6 +107,11 @@ class Mixture(Value):
         return noise
 
 
+def choose(rng: Rng, log_shares: np.ndarray) -> np.ndarray:
+    """A random row index for each column."""
+    return (log_shares + rng.gumbel(size=log_shares.shape)).argmax(0)
+
+
 def pool(mixtures: Sequence[Mixture], shares: Sequence[float]) -> Mixture:
     """The mixture of several mixtures."""
     parts = [share * part.shares for part, share in zip(mixtures, shares, strict=True)]
@@ -140,19 +151,27 @@ def fit(
 
 
 def fit_best(rng: Rng, x: np.ndarray, mass: np.ndarray | None = None) -> Mixture:
-    """The mixture whose number of components best predicts rows that were held out."""
+    """The mixture with the best number of components."""
+    return fit(rng, x, best_size(rng, x, mass), mass)
+
+
+def best_size(rng: Rng, x: np.ndarray, mass: np.ndarray | None = None) -> int:
+    """The number of components that best predicts rows which were held out."""
     mass = np.full(len(x), 1 / len(x)) if mass is None else mass
     # Blocks keep together the neighbouring copies that resampling makes.
     held = np.arange(len(x)) // 16 % 4 == 0
-    most = 1 / (mass @ mass) / (6 * (x.shape[1] + 2))
-    best, best_score, components = 1, -np.inf, 1
-    while components <= min(max(most, 1), 4 * best, 48) and mass[~held].any():
+    most = 1 / (mass @ mass) / (5 * (x.shape[1] + 2))
+    if most < 2 or not mass[~held].any():
+        return 1
+    best, best_score = 1, -np.inf
+    for components in _SIZES:
+        if components > min(most, 4 * best):
+            break
         trial = fit(rng, x[~held], components, mass[~held] / mass[~held].sum())
         score = mass[held] @ trial.log_density(x[held])
         if score > best_score + 0.02 * mass[held].sum():
             best, best_score = components, score
-        components = 2 * components + (components == 1)
-    return fit(rng, x, best, mass)
+    return best
 
 
 def _from_masses(x: np.ndarray, masses: np.ndarray, pooling: float) -> Mixture:

@@ -46,6 +46,7 @@ class Tuning(Value):
     Attributes:
         most_moves: The limit on moves in one call.
         components: The size of the proposal mixtures.
+        independent: The latest acceptance rate of independent draws.
         drift: The length of Crank-Nicolson steps, up to 1.
         differential: The length of differential steps, in particle differences.
         jumps: The recent mean squared jump of each kind of move.
@@ -53,6 +54,7 @@ class Tuning(Value):
 
     most_moves: int
     components: int = 1
+    independent: float = 1.0
     drift: float = 0.5
     differential: float = 0.5
     jumps: tuple[float, ...] = (1.0, 0.0, 0.0)
@@ -91,13 +93,17 @@ def move(
     """
     guides = cloud.theta if guides is None else guides
     watched = np.ones(len(guides), bool) if watched is None else watched
-    proposals = [mixture.fit(rng, x, tuning.components) for x in guides]
-    frames = proposals if tuning.components == 1 else list(map(mixture.single, guides))
+    # One component serves while enough of its draws are accepted.
+    size = tuning.components
+    if size > 1 or tuning.independent < 0.45:
+        size = mixture.best_size(rng, guides[np.argmax(watched)])
+    tuning = tuning.replace(components=size)
+    proposals = [mixture.fit(rng, x, size) for x in guides]
+    frames = proposals if size == 1 else list(map(mixture.single, guides))
     current = score(cloud.values)
     start = position = _coordinates(frames, cloud.theta, watched)
     first_score = current[watched]
     rates: list[float] = []
-    independent_rates: list[float] = []
     for count in range(tuning.most_moves):
         kind = _choose_kind(rng, tuning, count)
         theta, correction = _propose(rng, kind, cloud.theta, guides, proposals, tuning)
@@ -112,15 +118,12 @@ def move(
         rates.append(float(accept[watched].mean()))
         jump = np.minimum(((position - previous) ** 2).mean(-1) / 2, 1).mean()
         tuning = _adapt(tuning, kind, rates[-1], float(jump))
-        if kind == _INDEPENDENT:
-            independent_rates.append(rates[-1])
         memory = max(
             _correlation(start, position),
             _correlation(*_ranks(first_score, current[watched])),
         )
         if count and memory < _CORRELATION:
             break
-    tuning = _resize(tuning, float(np.mean(independent_rates)), guides.shape)
     return Moved(cloud, tuning, len(rates), float(np.mean(rates)))
 
 
@@ -163,18 +166,12 @@ def _adapt(tuning: Tuning, kind: int, rate: float, jump: float) -> Tuning:
     factor = float(np.exp(2.5 * (rate - _ACCEPTANCE)))
     return tuning.replace(
         jumps=(*tuning.jumps[:kind], jump, *tuning.jumps[kind + 1 :]),
+        independent=rate if kind == _INDEPENDENT else tuning.independent,
         drift=min(max(tuning.drift * factor ** (kind == _DRIFT), 1e-6), 0.9),
         differential=min(
             max(tuning.differential * factor ** (kind == _DIFFERENTIAL), 1e-6), 1.0
         ),
     )
-
-
-def _resize(tuning: Tuning, rate: float, shape: tuple[int, ...]) -> Tuning:
-    """Grow the mixtures while independent draws are refused, and shrink them after."""
-    most = min(max(1, shape[1] // (6 * (shape[2] + 2))), 12)
-    change = (rate < 0.35) - (rate > 0.6)
-    return tuning.replace(components=min(max(tuning.components + change, 1), most))
 
 
 def _coordinates(

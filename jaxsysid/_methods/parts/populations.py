@@ -137,12 +137,10 @@ def next_level(
     return state.replace(level=level, cloud=cloud, stages=state.stages + 1), log_weights
 
 
-def stage(
-    target: Target, state: Populations, rng: Rng, ess: float
+def close_stage(
+    target: Target, state: Populations, info: Info
 ) -> tuple[Populations, Info]:
-    """One stage of TMCMC: raise the level, resample, and move."""
-    state, log_weights = next_level(target, state, ess)
-    state, info = resample_and_move(rng, state, log_weights, state.evaluator(target))
+    """Note where a stage ended, for the history and for `fit_moved`."""
     info = {**describe(target, state), **info}
     if state.path == "data" and not state.level.exponent:
         mark = state.level.whole, float(info["log_likelihood"])
@@ -179,17 +177,25 @@ def explain_extinction(target: Target, state: Populations, others_survived: bool
 
 
 def resample_and_move(
-    rng: Rng, state: Populations, log_weights: np.ndarray, evaluate: Evaluate
+    rng: Rng,
+    state: Populations,
+    log_weights: np.ndarray,
+    evaluate: Evaluate,
+    resample: bool = True,
 ) -> tuple[Populations, Info]:
-    """Make weighted particles at `state.level` equally weighted and distinct."""
+    """Make weighted particles at `state.level` equally weighted and distinct.
+
+    Without `resample` every particle stays, and the weights only shape the proposals.
+    """
     kept = weights.effective_size(log_weights[state.watched]).min()
     survivors = np.isfinite(log_weights[state.watched]).sum(-1).min()
     state = state.replace(log_evidence=state.log_evidence + weights.log_mean(log_weights))
     if state.extinct:
         return state, {}
-    cloud = state.cloud.take(weights.resample(rng, log_weights))
+    chosen = state.cloud.take(weights.resample(rng, log_weights))
+    cloud, score = chosen if resample else state.cloud, state.level.score
     moved = moves.move(
-        rng, cloud, evaluate, state.level.score, state.tuning, state.watched
+        rng, cloud, evaluate, score, state.tuning, state.watched, chosen.theta
     )
     info = {
         "ess": kept / max(survivors, 1),

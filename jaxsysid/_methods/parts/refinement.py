@@ -13,7 +13,8 @@ from ..._dynamics.control import Resolution
 from ..._target.target import Target
 from ..base import Outcome, Rng
 from . import populations, weights
-from .moves import Cloud
+from .level import Level
+from .moves import Cloud, Tuning
 from .populations import Populations
 
 LIMIT = Resolution(substeps=256, lead_in=256)
@@ -82,6 +83,18 @@ def settle(
                 left = max(left, remaining)
                 break
     return state, left
+
+
+def settle_draws(
+    target: Target, theta: np.ndarray, resolution: Resolution, rng: Rng
+) -> tuple[np.ndarray, Resolution, float]:
+    """`settle` for posterior draws `(n, d)` that some other method has made."""
+    level = Level(target.length, target.length)
+    cloud = Cloud(theta[None], target.evaluate(theta[None], resolution, level.edges))
+    tuning = Tuning(16 + 2 * target.dimension)
+    state = Populations(cloud, level, np.zeros(1), resolution, tuning, "data")
+    state, error = settle(target, state, rng, 0.4)
+    return state.cloud.theta[0], state.resolution, error
 
 
 def with_solver_error(outcome: Outcome, error: float) -> Outcome:

@@ -41,40 +41,64 @@ def finishers(state: Populations) -> list[Finisher]:
     ]
 
 
-def judge(
+def leaders(
     target: Target,
     rng: Rng,
     finishers: Sequence[Finisher],
     resolution: Resolution,
+    needed: int,
+) -> tuple[list[Finisher], str]:
+    """The populations whose modes matter, best first; a failure if too few are alike."""
+    scores = np.array([finisher.log_evidence for finisher in finishers])
+    if np.ptp(scores) > _NEGLIGIBLE:
+        # A population that was slow to find a good mode underrates it. Both estimates
+        # are rarely too high, so the larger is the better.
+        density = log_posterior(target, resolution)
+        proposals = (mixture.fit(rng, finisher.theta, 2) for finisher in finishers)
+        direct = [importance.draw(rng, density, q, 512).log_evidence for q in proposals]
+        scores = np.maximum(scores, direct)
+    least = scores.max() - _NEGLIGIBLE - target.dimension / 2
+    best = [finishers[i] for i in np.argsort(-scores).tolist() if scores[i] > least]
+    # Only a loose comparison, to save the cost of finishing with scattered populations.
+    alike = max(sum(agrees(a.table, b.table, 0.4) for a in best) for b in best)
+    return best, _too_few(alike, needed)
+
+
+def cover(populations: Sequence[np.ndarray]) -> Mixture:
+    """A rough density with one component for each population."""
+    return mixture.pool(list(map(mixture.single, populations)), [1.0] * len(populations))
+
+
+def log_posterior(target: Target, resolution: Resolution) -> LogDensity:
+    return lambda theta: target.evaluate(theta, resolution).sum(-1)
+
+
+def by_importance(
+    target: Target,
+    rng: Rng,
+    leaders: Sequence[Finisher],
+    resolution: Resolution,
     shape: tuple[int, int],
-) -> tuple[Outcome, Mixture]:
-    """The posterior as `shape = (chains, draws)`, and a rough density of the best modes.
+) -> Outcome:
+    """The evidence, and the posterior as `shape = (chains, draws)`.
 
-    It has converged if as many populations found it as there are chains.
+    It has converged if as many populations agree with it as there are chains.
     """
-    chains, draws = shape
-
-    def log_density(theta: np.ndarray) -> np.ndarray:
-        return target.evaluate(theta, resolution).sum(-1)
-
-    leaders = _leaders(rng, log_density, finishers)
-    best = mixture.pool([mixture.single(f.theta) for f in leaders], [1.0] * len(leaders))
-    # A loose comparison first, as importance sampling is wasted on scattered populations.
-    alike = max(sum(agrees(a.table, b.table, 0.4) for a in leaders) for b in leaders)
-    if alike < chains:
-        theta = np.stack([rng.choice(leaders[0].theta, draws)] * chains)
-        return Outcome(theta, resolution, _too_few(alike, len(finishers))), best
+    (chains, draws), density = shape, log_posterior(target, resolution)
     particles = np.concatenate([leader.theta for leader in leaders])
-    found = importance.estimate(
-        rng, log_density, particles, 2 * max(chains * draws, 2000)
-    )
+    found = importance.estimate(rng, density, particles, 2 * max(chains * draws, 2000))
     if not found.reliable:
-        return _by_bridge(rng, log_density, leaders, resolution, chains, draws), best
+        outcome = by_moves(target, rng, leaders, resolution, shape)
+        log_evidence, error = importance.bridge_evidence(rng, density, outcome.theta)
+        failure = f"the evidence is uncertain by {error:.2g}" if error > 0.5 else ""
+        return Outcome(
+            outcome.theta, resolution, outcome.failure or failure, log_evidence, error
+        )
     densities = found.log_weights + found.proposal.log_density(found.theta)
     rows = weights.resample(rng, found.log_weights, 2000)
     reference = with_density(found.theta[rows], densities[rows])
     agreeing = [leader for leader in leaders if agrees(leader.table, reference)]
-    failure = _too_few(len(agreeing), len(finishers)) if len(agreeing) < chains else ""
+    failure = _too_few(len(agreeing), chains)
     # The error bar cannot see mass that the proposal misses, but annealing may have.
     annealed = float(np.median([leader.log_evidence for leader in agreeing or leaders]))
     if annealed > found.log_evidence + 2 + target.dimension / 2:
@@ -84,67 +108,40 @@ def judge(
         "pareto_k": found.pareto_k,
         "importance_ess": found.effective_size,
     }
-    theta = found.draws(rng, chains, draws)
     evidence = found.log_evidence, found.standard_error
-    # The draws may have strayed into a better mode than any population holds.
-    best = mixture.pool([best, mixture.single(found.theta[rows])], [1.0, 1.0])
-    return Outcome(theta, resolution, failure, *evidence, attrs), best
+    return Outcome(found.draws(rng, chains, draws), resolution, failure, *evidence, attrs)
 
 
-def _leaders(
-    rng: Rng, log_density: LogDensity, finishers: Sequence[Finisher]
-) -> list[Finisher]:
-    """The populations whose modes hold a share of the evidence, best first."""
-    scores = np.array([finisher.log_evidence for finisher in finishers])
-    if np.ptp(scores) > _NEGLIGIBLE:
-        # A population that was slow to find a good mode underrates it. Both estimates
-        # are rarely too high, so the larger is the better.
-        proposals = (mixture.fit(rng, finisher.theta, 2) for finisher in finishers)
-        direct = [
-            importance.draw(rng, log_density, q, 512).log_evidence for q in proposals
-        ]
-        scores = np.maximum(scores, direct)
-    order = np.argsort(-scores).tolist()
-    return [
-        finishers[i]
-        for i in order
-        if scores[i] > scores.max() - _NEGLIGIBLE - finishers[i].theta.shape[1] / 2
-    ]
-
-
-def _by_bridge(
+def by_moves(
+    target: Target,
     rng: Rng,
-    log_density: LogDensity,
     leaders: Sequence[Finisher],
     resolution: Resolution,
-    chains: int,
-    draws: int,
+    shape: tuple[int, int],
 ) -> Outcome:
-    """For posteriors that no mixture fits: the particles themselves, moved further."""
+    """The particles themselves as the posterior, after further moves."""
+    chains, draws = shape
     largest = sorted(leaders, key=lambda leader: -len(leader.theta))[:chains]
     size = max(len(largest[0].theta), draws)
-    theta = np.stack([np.resize(f.theta, (size, f.theta.shape[1])) for f in largest])
+    theta = np.stack([np.resize(f.theta, (size, target.dimension)) for f in largest])
 
     def evaluate(theta: np.ndarray) -> np.ndarray:
-        return log_density(theta)[..., None]
+        return target.evaluate(theta, resolution)
 
-    cloud, tuning = Cloud(theta, evaluate(theta)), Tuning(16 + 2 * theta.shape[-1])
-    before = with_density(cloud.theta, cloud.values[..., 0])
-    for _ in range(6):
-        cloud, tuning, *_ = moves.move(rng, cloud, evaluate, lambda v: v[..., 0], tuning)
-    tables = with_density(cloud.theta, cloud.values[..., 0])
-    pooled = np.concatenate(tables)
+    cloud, tuning = Cloud(theta, evaluate(theta)), Tuning(16 + 2 * target.dimension)
+    rounds = []
+    for _ in range(8):
+        cloud, tuning, *_ = moves.move(rng, cloud, evaluate, lambda v: v.sum(-1), tuning)
+        rounds.append(with_density(cloud.theta, cloud.values.sum(-1)))
     # With no exact reference, the populations must agree closely and have stopped moving.
-    count = sum(agrees(table, pooled, 0.1) for table in tables)
-    failure = _too_few(count, chains) if count < chains else ""
-    if not agrees(np.concatenate(before), pooled, 0.1):
+    pooled, tolerance = np.concatenate(rounds[-1]), 0.05 + 2 / np.sqrt(size)
+    failure = _too_few(sum(agrees(x, pooled, tolerance) for x in rounds[-1]), chains)
+    if not agrees(np.concatenate(rounds[2]), pooled, tolerance):
         failure = failure or "the populations were still drifting at the end"
-    log_evidence, error = importance.bridge_evidence(rng, log_density, cloud.theta)
-    if error > 0.5:
-        failure = failure or f"the evidence is uncertain by {error:.2g}"
-    theta = rng.permuted(np.arange(size))[:draws]
-    return Outcome(cloud.theta[:, theta], resolution, failure, log_evidence, error)
+    return Outcome(cloud.theta[:, rng.permutation(size)[:draws]], resolution, failure)
 
 
-def _too_few(count: int, total: int) -> str:
-    return f"only {count} of {total} independent populations agree on the best posterior"
+def _too_few(count: int, needed: int) -> str:
+    if count >= needed:
+        return ""
+    return f"only {count} independent populations agree on the posterior, not {needed}"

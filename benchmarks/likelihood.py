@@ -1,0 +1,65 @@
+"""The cost of the likelihood and its gradient, beside diffrax with the same steps.
+
+python benchmarks/likelihood.py
+"""
+
+import diffrax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from timing import best_time, show  # isort: skip
+
+from problems import CUBIC_QUINTIC, cubic_quintic, cubic_quintic_diffrax, cubic_quintic_record
+
+from jaxsysid._dynamics.control import Resolution
+from jaxsysid._target.program import Program
+from jaxsysid._target.target import Target
+
+PARTICLES = 2048
+
+
+def main():
+    record, rng = cubic_quintic_record(), np.random.default_rng(0)
+    target = Target(cubic_quintic, (record,))
+    draws = {
+        name: rng.normal(mean, CUBIC_QUINTIC["sd"][name], PARTICLES)
+        for name, mean in CUBIC_QUINTIC["mean"].items()
+    }
+    theta = target.program.unconstrain(draws, PARTICLES, rng)
+    rows = []
+    for substeps in (1, 4):
+        resolution = Resolution(substeps)
+        peer = Program(cubic_quintic_diffrax, (record, substeps))
+
+        def theirs(theta, peer=peer, resolution=resolution):
+            return peer.evaluate(theta, resolution).observations["y"].terms.sum()
+
+        def population(resolution=resolution):
+            return target.evaluate(theta, resolution)[:, 1]
+
+        def ours_alone(theta, resolution=resolution):
+            return target.program.evaluate(theta, resolution).observations["y"].terms.sum()
+
+        gradient = jax.jit(jax.grad(ours_alone))
+        pairs = {
+            f"{PARTICLES} likelihoods": (population, jax.jit(jax.vmap(theirs)), theta),
+            "one gradient": (lambda: gradient(theta[0]), jax.jit(jax.grad(theirs)), theta[0]),
+        }
+        for name, (ours, peers, x) in pairs.items():
+            np.testing.assert_allclose(ours(), peers(x), rtol=1e-5)
+            own, other = best_time(ours), best_time(lambda: peers(x), 3)
+            rows.append(
+                {
+                    "measure": name,
+                    "steps per sample": substeps,
+                    "jaxsysid (ms)": 1e3 * own,
+                    "diffeqsolve (ms)": 1e3 * other,
+                    "ratio": other / own,
+                }
+            )
+    print(jax.devices())
+    show(rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Checks that a careful user runs, each one call."""

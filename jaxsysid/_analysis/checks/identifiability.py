@@ -1,0 +1,144 @@
+"""What the data fix, and what they leave to the prior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..._driver.result import entry_name, read_draws, stored_name
+
+# A direction is free if the data supply less than this share of its precision.
+_FREE = 0.15
+_DRAWS_PER_COEFFICIENT = 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Identifiability:
+    """Which parameters and combinations the data determine.
+
+    Attributes:
+        contraction: For each parameter, one less the squared ratio of its posterior to
+            its prior width. Near 1 the data fix it; near 0 they say nothing.
+        free: The parameters that can change without changing the fit.
+        fixed: The combinations of those that the data do fix, such as `"beta * gamma"`.
+    """
+
+    contraction: pd.Series
+    free: tuple[str, ...]
+    fixed: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        verdict = "The data fix every parameter."
+        if self.free:
+            verdict = f"The data leave free: {', '.join(self.free)}."
+        if self.fixed:
+            verdict += f" Of these they fix only: {', '.join(self.fixed)}."
+        table = self.contraction.to_frame().to_string(float_format="{:.4f}".format)
+        return f"{verdict}\n{table}"
+
+
+def identifiability(fit: xr.DataTree) -> Identifiability:
+    """Name the parameter combinations that the data leave free.
+
+    The log likelihood of the draws is regressed on a quadratic, and a direction without
+    curvature is free. Both the parameters and their logarithms are tried, so sums and
+    products are both found.
+    """
+    if "log_likelihood" not in fit.children:
+        raise ValueError("identifiability needs a fit by a method that has a likelihood.")
+    draws = read_draws(fit)
+    posterior = _columns(draws)
+    prior = _columns({name: fit["prior"][stored_name(name)].to_numpy() for name in draws})
+    widths = [
+        np.subtract(*np.quantile(x, [0.84, 0.16], axis=0)) for x in (posterior, prior)
+    ]
+    varying = widths[1] > 0
+    names = list(posterior.columns[varying])
+    contraction = pd.Series(
+        1 - (widths[0][varying] / widths[1][varying]) ** 2, names, name="contraction"
+    )
+
+    x = posterior.to_numpy()[:, varying]
+    needed = _DRAWS_PER_COEFFICIENT * (len(names) + 1) * (len(names) + 2) // 2
+    if len(x) < needed:
+        raise ValueError(
+            f"{len(names)} parameters need {needed} draws, and the fit has {len(x)}. "
+            "Fit again with a larger draws=."
+        )
+    log_likelihood = fit["sample_stats"]["total_log_likelihood"].to_numpy().ravel()
+    one_sign = (x > 0).all(0) | (x < 0).all(0)
+    logarithms = np.log(np.abs(x), out=x.copy(), where=one_sign)
+    trials = [(x, np.zeros_like(one_sign)), (logarithms, one_sign)]
+    found = [(*_flat_directions(z, log_likelihood), z, logged) for z, logged in trials]
+    _, flat, coordinates, logged = min(found, key=lambda trial: trial[0])
+    free, fixed = _name_combinations(names, flat, coordinates.std(0), logged)
+    return Identifiability(contraction, free, fixed)
+
+
+def _columns(draws: dict[str, np.ndarray]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            entry_name(name, index): x[(..., *index)].ravel()
+            for name, x in draws.items()
+            for index in np.ndindex(x.shape[2:])
+        }
+    )
+
+
+def _flat_directions(
+    x: np.ndarray, log_likelihood: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The misfit of a quadratic, and its flat directions in marginal sds, `(d, free)`."""
+    standard = (x - x.mean(0)) / (x.std(0) + 1e-300)
+    axes, lengths, rotation = np.linalg.svd(
+        standard / np.sqrt(len(x)), full_matrices=False
+    )
+    # A simplex or a correlation matrix has more entries than degrees of freedom.
+    real = lengths > 1e-11
+    white, size = axes[:, real] * np.sqrt(len(x)), int(real.sum())
+    rows, columns = np.triu_indices(size)
+    design = np.column_stack([white[:, rows] * white[:, columns], white, np.ones(len(x))])
+    coefficients = np.linalg.lstsq(design, log_likelihood - log_likelihood.mean())[0]
+    upper = np.zeros((size, size))
+    upper[rows, columns] = coefficients[: len(rows)]
+    curvatures, directions = np.linalg.eigh(-upper - upper.T)
+    # The log likelihood may also rise steadily, as it does against a prior's bound.
+    slopes = coefficients[len(rows) : -1] @ directions
+    flat = directions[:, np.abs(curvatures) + slopes**2 < _FREE]
+    misfit = float(np.std(log_likelihood - design @ coefficients))
+    return misfit, (rotation[real].T * lengths[real]) @ flat
+
+
+def _name_combinations(
+    names: list[str], flat: np.ndarray, scales: np.ndarray, logged: np.ndarray
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    moving = np.flatnonzero((flat**2).sum(1) > 0.5).tolist()
+    # The first parameters that span the flat directions lead; the others follow them.
+    leaders: list[int] = []
+    fixed = []
+    for index in moving:
+        factors = np.linalg.lstsq(flat[leaders].T, flat[index])[0]
+        if np.linalg.norm(flat[index] - factors @ flat[leaders]) > 0.3:
+            leaders.append(index)
+            continue
+        powers = {
+            leader: -factor * scales[index] / scales[leader]
+            for leader, factor in zip(leaders, factors, strict=True)
+            if abs(factor) > 0.05
+        }
+        fixed.append(_formula(names, powers | {index: 1.0}, logged))
+    return tuple(names[index] for index in moving), tuple(fixed)
+
+
+def _formula(names: list[str], powers: dict[int, float], logged: np.ndarray) -> str:
+    product = all(logged[index] for index in powers)
+    text = ""
+    for index, power in sorted(powers.items(), key=lambda item: item[1] < 0):
+        size = f"{abs(power):.2g}" if abs(abs(power) - 1) > 0.05 else ""
+        if product:
+            text += (" / " if power < 0 else " * ") + names[index] + (size and f"^{size}")
+        else:
+            name = f"log|{names[index]}|" if logged[index] else names[index]
+            text += (" - " if power < 0 else " + ") + (size and f"{size} ") + name
+    return text[3:]

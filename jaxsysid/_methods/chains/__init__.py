@@ -1,0 +1,1 @@
+"""Markov chain methods: one file for each kernel, on one shared run."""

@@ -1,0 +1,220 @@
+"""What all Markov chain methods do: start, warm up, sample, and check."""
+
+import abc
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._dynamics.control import Resolution
+from ..._target import gradient
+from ..._target.gradient import Density
+from ..._target.target import Target
+from ..base import (
+    DRAWS,
+    AbstractMethod,
+    Info,
+    Outcome,
+    Rng,
+    Value,
+    check_between,
+    check_count,
+)
+from ..parts import mixture, pilot, refinement
+from ..parts.search import Search
+from . import diagnostics
+
+# The draws that a kernel makes at a time.
+BLOCK = 100
+_MOST_ROUNDS = 5
+
+
+class Block(NamedTuple):
+    """Draws of all chains.
+
+    Attributes:
+        z: Whitened positions, `(chains, BLOCK, d)`.
+        stats: `(chains, BLOCK)` arrays, with at least `log_density`.
+        step_size: Each chain's step size after the block.
+        cost: In simulations.
+    """
+
+    z: np.ndarray
+    stats: Mapping[str, np.ndarray]
+    step_size: np.ndarray
+    cost: float
+
+
+class Chains(Value):
+    """The state of a run.
+
+    Attributes:
+        theta: Where each chain is.
+        centre: With `factor`, the posterior's shape, which the kernel uses as its metric.
+        reference: The pilot's draws, if it converged.
+        warm_up: The blocks of warm-up that are left.
+        thin: Kernel steps for each draw that is kept.
+        rounds: How often the draws were too correlated, and were made again.
+        draws: The blocks that this round has made, as `(chains, BLOCK, d)`.
+        stats: Theirs.
+    """
+
+    theta: np.ndarray
+    centre: np.ndarray
+    factor: np.ndarray
+    step_size: np.ndarray
+    resolution: Resolution
+    reference: np.ndarray | None
+    warm_up: int
+    thin: int
+    rounds: int = 0
+    draws: tuple[np.ndarray, ...] = ()
+    stats: tuple[Mapping[str, np.ndarray], ...] = ()
+
+
+class AbstractChains(AbstractMethod[Search | Chains]):
+    """Markov chains that start from a pilot run and thin until their draws suffice.
+
+    Attributes:
+        chains: How many. They run side by side on the cores.
+        draws: Kept from each.
+        init: Values of latent sites to start from, in place of the pilot. A value with
+            a leading axis gives each chain its own; other sites start from the prior.
+        max_simulations: The budget, in whole records; a gradient counts as three.
+    """
+
+    chains: int = 4
+    draws: int = DRAWS
+    init: pilot.Start = None
+    max_simulations: float = 2e7
+
+    def __check_init__(self) -> None:
+        check_count("chains", self.chains)
+        check_count("draws", self.draws, 8)
+        check_between("max_simulations", self.max_simulations, 0)
+
+    @abc.abstractmethod
+    def advance(self, density: Density, state: Chains, rng: Rng, adapt: bool) -> Block:
+        """The next block of draws, `state.thin` steps apart."""
+
+    def first_thinning(self, dimension: int) -> int:
+        return 1
+
+    def warm_up_blocks(self, from_pilot: bool) -> int:
+        return 2 if from_pilot else 10
+
+    def begin(self, problem: Target, rng: Rng) -> Search | Chains:
+        if self.init is None:
+            return pilot.start(problem, rng)
+        theta = pilot.given_points(problem, self.init, self.chains, rng)
+        factor = pilot.cautious_factor(problem, rng)
+        return self._chains(theta, theta[0], factor, pilot.FIRST_RESOLUTION, None)
+
+    def step(
+        self, problem: Target, state: Search | Chains, rng: Rng
+    ) -> tuple[Search | Chains | Outcome, Info]:
+        if isinstance(state, Search):
+            found, info = pilot.step(problem, state, rng)
+            return (
+                self._after(found, rng) if isinstance(found, Outcome) else found
+            ), info
+        density = gradient.density(problem, state.resolution, state.centre, state.factor)
+        block = self.advance(density, state, rng, adapt=state.warm_up > 0)
+        problem.simulations += block.cost
+        theta = density.to_flat(block.z)
+        state = state.replace(
+            theta=theta[:, -1],
+            step_size=block.step_size,
+            draws=(*state.draws, theta),
+            stats=(*state.stats, block.stats),
+        )
+        made = sum(x.shape[1] for x in state.draws)
+        info = {
+            "thinning": state.thin,
+            "step_size": float(np.median(block.step_size)),
+            "log_density": block.stats["log_density"].mean(-1),
+            "progress": 0.4 + 0.6 * (not state.warm_up) * made / self.draws,
+        }
+        if state.warm_up:
+            return _warmed(problem, state), info
+        if made < self.draws:
+            return state, info
+        return self._conclude(problem, state, rng), info
+
+    def _after(self, found: Outcome, rng: Rng) -> Chains:
+        """Chains from the pilot. If its populations disagree, each chain takes one."""
+        rows = np.arange(self.chains) % len(found.theta)
+        theta = found.theta[rows, rng.integers(found.theta.shape[1], size=self.chains)]
+        pooled = np.concatenate(found.theta)
+        shape = mixture.single(found.theta[0] if found.failure else pooled)
+        reference = None if found.failure else pooled
+        return self._chains(
+            theta, shape.means[0], shape.factors[0], found.resolution, reference
+        )
+
+    def _chains(
+        self,
+        theta: np.ndarray,
+        centre: np.ndarray,
+        factor: np.ndarray,
+        resolution: Resolution,
+        reference: np.ndarray | None,
+    ) -> Chains:
+        warm_up = self.warm_up_blocks(from_pilot=reference is not None)
+        step_size = np.full(self.chains, len(centre) ** -0.25)
+        thin = self.first_thinning(len(centre))
+        return Chains(
+            theta, centre, factor, step_size, resolution, reference, warm_up, thin
+        )
+
+    def _conclude(self, target: Target, state: Chains, rng: Rng) -> Chains | Outcome:
+        """The draws if they suffice; otherwise chains that will thin more."""
+        theta = np.hstack(state.draws)[:, : self.draws]
+        stats = {
+            key: np.hstack([block[key] for block in state.stats])[:, : self.draws]
+            for key in state.stats[0]
+        }
+        report = diagnostics.judge(theta, stats.pop("log_density"), state.reference)
+        hopeless = state.rounds >= (1 if report.r_hat > 1.5 else _MOST_ROUNDS)
+        if report.failure and not hopeless and target.simulations < self.max_simulations:
+            thin = state.thin * int(np.clip(np.ceil(1.3 * report.shortfall), 2, 4))
+            return state.replace(thin=thin, rounds=state.rounds + 1, draws=(), stats=())
+        attrs = {"thinning": state.thin, "r_hat": report.r_hat, "ess": report.ess}
+        outcome = Outcome(
+            theta, state.resolution, report.failure, attrs=attrs, sample_stats=stats
+        )
+        if state.reference is not None or report.failure:
+            return outcome
+        pooled = rng.permutation(np.concatenate(theta))
+        moved, resolution, error = refinement.settle_draws(
+            target, pooled, state.resolution, rng
+        )
+        if resolution == state.resolution:
+            return refinement.with_solver_error(outcome, error)
+        starts = moved[rng.integers(len(moved), size=self.chains)]
+        return state.replace(theta=starts, resolution=resolution, draws=(), stats=())
+
+
+def _warmed(target: Target, state: Chains) -> Chains:
+    """The chains after a block of warm-up, with the metric learnt from it."""
+    left = state.warm_up - 1
+    if not left:
+        # The last block only tunes the step size. One for all keeps the chains alike.
+        step_size = np.full_like(state.step_size, np.median(state.step_size))
+        return state.replace(warm_up=0, step_size=step_size, draws=(), stats=())
+    # The later half of the warm-up so far; the rest may be a journey from far away.
+    recent = np.hstack(state.draws)
+    recent = recent[:, recent.shape[1] // 2 :]
+    centred = np.concatenate(recent - recent.mean(1, keepdims=True))
+    # The old metric steadies the new one. It counts for much if a pilot made it.
+    trust = 1e-3 / len(centred) if state.reference is None else 0.9
+    old = state.factor @ state.factor.T
+    seen = centred.T @ centred / len(centred)
+    shrink = target.dimension / (target.dimension + len(centred) / 2)
+    if state.reference is None:
+        seen = (1 - shrink) * seen + shrink * np.diag(np.diag(seen)) * 0.1
+    factor = np.linalg.cholesky(trust * old + (1 - trust) * seen)
+    step_size = np.full_like(state.step_size, target.dimension**-0.25)
+    return state.replace(
+        warm_up=left, factor=factor, centre=state.theta[0], step_size=step_size
+    )

@@ -1,0 +1,111 @@
+"""A program's log density with exact gradients, in the mode that suits it."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .._dynamics.control import Resolution
+from .staging import Staged
+from .survey import merged_terms
+from .target import Target
+
+# What each objective takes of the log prior, the log likelihood and the Jacobians.
+POSTERIOR = np.array([1.0, 1.0, 0.0])
+POSTERIOR_IN_OWN_UNITS = np.array([1.0, 1.0, -1.0])
+LIKELIHOOD = np.array([0.0, 1.0, 0.0])
+
+# A gradient costs about this many simulations.
+GRADIENT_COST = 3
+# Forward mode is no slower up to this many parameters.
+_FEW_PARAMETERS = 3
+# Reverse mode stores some tens of numbers for every solver step.
+_MOST_STORED_STEPS = 2_000_000
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Density:
+    """The log density of `z`, where the flat vector is `centre + factor @ z`.
+
+    With the posterior's mean and Cholesky factor, `z` is roughly standard normal.
+    """
+
+    parts: Staged
+    centre: np.ndarray
+    factor: np.ndarray
+    objective: np.ndarray
+    forward_mode: bool = field(metadata={"static": True})
+
+    def __call__(self, z: Array) -> Array:
+        return _by_forward_mode(self, z) if self.forward_mode else _value(self, z)
+
+    def to_flat(self, z: np.ndarray) -> np.ndarray:
+        return self.centre + z @ self.factor.T
+
+    def from_flat(self, theta: np.ndarray) -> np.ndarray:
+        scales = np.linalg.norm(self.factor, axis=1)
+        return ((theta - self.centre) / scales) @ np.linalg.inv(self.factor.T / scales)
+
+
+def density(
+    target: Target, resolution: Resolution, centre: np.ndarray, factor: np.ndarray
+) -> Density:
+    """The log posterior, around a point `centre` where it is finite."""
+    if resolution not in target.differentiable:
+        target.differentiable[resolution] = _prepare(target, resolution, centre)
+    return replace(target.differentiable[resolution], centre=centre, factor=factor)
+
+
+def _prepare(target: Target, resolution: Resolution, centre: np.ndarray) -> Density:
+    gaps = target.survey.gaps
+
+    def parts(theta: Array) -> Array:
+        found = target.program.evaluate(theta, resolution)
+        log_likelihood = merged_terms(found, gaps).sum()
+        return jnp.stack([found.log_prior, log_likelihood, found.log_jacobian])
+
+    staged = target.program.stage(parts, centre)
+    reverse = Density(staged, centre, np.eye(len(centre)), POSTERIOR, False)
+    steps = target.width * resolution.substeps
+    forward_mode = target.dimension <= _FEW_PARAMETERS or steps > _MOST_STORED_STEPS
+    if not _traces(jax.jacfwd(partial(_value, reverse)), centre):
+        return reverse
+    if forward_mode or not _traces(jax.grad(partial(_value, reverse)), centre):
+        return replace(reverse, forward_mode=True)
+    # In reverse mode a term that a gap has spoilt leaks NaN, although it is left out.
+    spoilt = bool(gaps) and not np.isfinite(_gradient(reverse, 0 * centre)).all()
+    return replace(reverse, forward_mode=spoilt)
+
+
+def _traces(derivative: Any, point: np.ndarray) -> bool:
+    """Loops of unknown length have no reverse mode, and some solvers no forward one."""
+    try:
+        jax.eval_shape(lambda z: derivative(z), point)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _value(density: Density, z: Array) -> Array:
+    return density.objective @ density.parts(density.centre + density.factor @ z)
+
+
+_gradient = jax.jit(jax.grad(_value, 1))
+
+
+@jax.custom_jvp
+def _by_forward_mode(density: Density, z: Array) -> Array:
+    return _value(density, z)
+
+
+@partial(_by_forward_mode.defjvp, symbolic_zeros=True)
+def _forward_rule(primals: tuple[Density, Array], tangents: Any) -> tuple[Array, Array]:
+    # Samplers call `jax.grad`, which can transpose this product though not the solver.
+    density, z = primals
+    gradient, value = jax.jacfwd(lambda z: (_value(density, z),) * 2, has_aux=True)(z)
+    return value, gradient @ tangents[1]
