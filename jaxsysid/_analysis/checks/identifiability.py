@@ -48,8 +48,10 @@ def identifiability(fit: xr.DataTree) -> Identifiability:
     if "log_likelihood" not in fit.children:
         raise ValueError("identifiability needs a fit by a method that has a likelihood.")
     draws = read_draws(fit)
-    posterior = _columns(draws)
-    prior = _columns({name: fit["prior"][stored_name(name)].to_numpy() for name in draws})
+    posterior = entry_columns(draws)
+    prior = entry_columns(
+        {name: fit["prior"][stored_name(name)].to_numpy() for name in draws}
+    )
     widths = [
         np.subtract(*np.quantile(x, [0.84, 0.16], axis=0)) for x in (posterior, prior)
     ]
@@ -76,7 +78,8 @@ def identifiability(fit: xr.DataTree) -> Identifiability:
     return Identifiability(contraction, free, fixed)
 
 
-def _columns(draws: dict[str, np.ndarray]) -> pd.DataFrame:
+def entry_columns(draws: dict[str, np.ndarray]) -> pd.DataFrame:
+    """One column for each entry of each site, and one row for each draw."""
     return pd.DataFrame(
         {
             entry_name(name, index): x[(..., *index)].ravel()

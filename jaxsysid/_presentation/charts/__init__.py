@@ -1,0 +1,1 @@
+"""Each figure as plain data, which both matplotlib and the dashboard draw."""

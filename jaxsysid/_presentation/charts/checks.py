@@ -1,0 +1,101 @@
+"""The residuals of a fit, and the history of its run."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from ..._analysis.checks.residuals import Residuals
+from .marks import ACCENT, COLOURS, REFERENCE, Chart, Mark, Panel
+
+_MOST_CHANNELS = 8
+# Columns of a history that have a better name than their own, in the order shown.
+_TITLES = {
+    "terms": "samples included",
+    "tolerance": "tolerance",
+    "threshold": "log likelihood threshold",
+    "probability": "model probability",
+    "log_evidence": "log evidence so far",
+    "log_volume": "log prior volume",
+    "log_likelihood": "mean log likelihood",
+    "acceptance": "acceptance rate",
+    "ess": "effective sample size",
+    "substeps": "solver steps per sample",
+}
+
+
+def residuals(found: Residuals) -> Chart:
+    """For each channel: autocorrelation, correlation with the input, and distribution."""
+    panels = []
+    for name, series in list(found.values.items())[:_MOST_CHANNELS]:
+        values = series[np.isfinite(series)]
+        # Each correlation of white noise stays within this 99 times in 100.
+        bound = 2.576 / np.sqrt(len(values))
+        own = f"{name}: " if len(found.values) > 1 else ""
+        auto = found.autocorrelation[name]
+        panels.append(_correlation(own + "Autocorrelation", auto, 1, bound))
+        cross = found.input_correlation.get(name)
+        title = own + "Correlation with the input"
+        panels.append(None if cross is None else _correlation(title, cross, 0, bound))
+        panels.append(_histogram(own + "Distribution", values))
+    return Chart(tuple(panels), 3)
+
+
+def history(fit: xr.DataTree, models: Sequence[str] = ()) -> Chart:
+    """Every column of `stages`. `models` names the lines of a joint run's columns."""
+    if "stages" not in getattr(fit, "children", {}):
+        raise ValueError("This fit has no history of stages.")
+    stages = {str(n): x.to_numpy() for n, x in fit["stages"].to_dataset().items()}
+    joint = "probability" in stages
+    panels = []
+    for name in dict.fromkeys([*(n for n in _TITLES if n in stages), *stages]):
+        values = stages[name].reshape(len(stages[name]), -1)
+        values = np.where(np.isfinite(values), values, np.nan)
+        known = values[np.isfinite(values)]
+        if not known.size or (not np.ptp(known) and len(values) > 1):
+            continue
+        title = _TITLES.get(name, name.replace("_", " "))
+        if known.min() > 0 and known.max() > 300 * known.min() and "log" not in title:
+            title, values = f"{title} (log₁₀)", np.log10(values)
+        named = joint and len(models) == values.shape[1] > 1
+        marks = tuple(
+            Mark(
+                "line" if np.isfinite(column).sum() > 1 else "points",
+                np.arange(1, len(values) + 1),
+                column,
+                colour=COLOURS[index % len(COLOURS)],
+                label=models[index] if named else "",
+            )
+            for index, column in enumerate(values.T)
+        )
+        panels.append(Panel(marks, title, "stage", y_range=_without_the_plunge(values)))
+    if not panels:
+        raise ValueError("Nothing changed over the stages of this fit.")
+    return Chart(tuple(panels), 3, 1.9)
+
+
+def _without_the_plunge(values: np.ndarray) -> tuple[float, float] | None:
+    """Limits for log likelihoods that start so low that the rest would look flat."""
+    least, lower, most = np.nanquantile(values, [0, 0.3, 1])
+    span = most - lower
+    return (lower - span, most + span / 10) if lower - least > 100 * span > 0 else None
+
+
+def _correlation(title: str, values: np.ndarray, first: int, bound: float) -> Panel:
+    lags = first + np.arange(len(values))
+    chance = Mark("band", lags, 0.0, bound, REFERENCE, "chance, 99 %")
+    marks = chance, Mark("line", lags, values, label="residuals")
+    return Panel(marks, title, "lag (samples)")
+
+
+def _histogram(title: str, values: np.ndarray) -> Panel:
+    reach = max(4.0, float(np.quantile(abs(values), 0.999)))
+    bins = int(np.clip(np.sqrt(len(values)), 8, 60))
+    density, edges = np.histogram(values, bins, (-reach, reach), density=True)
+    heights, grid = np.repeat(density, 2) / 2, np.linspace(-reach, reach, 101)
+    normal = np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi)
+    marks = (
+        Mark("band", np.repeat(edges, 2)[1:-1], heights, heights),
+        Mark("dashes", grid, normal, colour=ACCENT, label="normal"),
+    )
+    return Panel(marks, title, "standard deviations", y_ticks=False)

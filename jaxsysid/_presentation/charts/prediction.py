@@ -1,0 +1,115 @@
+"""Predictions against the measurement, as time series."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from .marks import ACCENT, DATA, Chart, Mark, Panel
+
+# Bands reach this many standard deviations, as in Green and Worden's figure 6.
+SIGMAS = 3
+_MOST_CHANNELS = 8
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One output's predictive mean and standard deviation, and its measured values."""
+
+    label: str
+    unit: str
+    given: int
+    t: np.ndarray | None
+    measured: np.ndarray
+    mean: np.ndarray
+    sd: np.ndarray
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """The RMS error, alone and against the signal's, and the share in the band."""
+        error = self.measured - self.mean
+        known = np.isfinite(error) & (np.arange(len(error)) >= self.given)
+        if not known.any():
+            return {}
+        rms, spread = np.sqrt(np.mean(error[known] ** 2)), self.measured[known].std()
+        return {
+            "rms_error": float(rms),
+            "relative_error": float(rms / spread) if spread else np.nan,
+            "coverage": float(np.mean((abs(error) <= SIGMAS * self.sd)[known])),
+        }
+
+
+def channels(tree: xr.DataTree) -> list[Channel]:
+    """The outputs of a result of `predict`, or the one-step predictions of a fit."""
+    groups = {n: x.to_dataset() for n, x in getattr(tree, "children", {}).items()}
+    drawn, data = groups.get("posterior_predictive"), groups.get("observed_data", {})
+    source = groups.get("fitted", {}) if drawn is None else drawn
+    records = groups.get("constant_data", xr.Dataset())
+    # Without measurements, nothing tells outputs from deterministic sites.
+    sites = [name for name in data if name in source] or list(source)
+    found = []
+    for index, site in enumerate(sites):
+        values = source[site].to_numpy()
+        mean, sd = values if drawn is None else moments(values)
+        if max(mean.shape, default=0) < 2:
+            continue
+        measured = data[site].to_numpy() if site in data else np.nan
+        length = max(mean.shape)
+        arrays = [
+            np.moveaxis(x, mean.shape.index(length), 0).reshape(length, -1).T
+            for x in np.broadcast_arrays(measured, mean, sd)
+        ]
+        own = f"@{index}" if f"t@{index}" in records else ""
+        t = records["t" + own].to_numpy() if "t" + own in records else np.empty(0)
+        # A site shorter than its record is taken to have dropped the first samples.
+        dropped, width = len(t) - length, len(arrays[0])
+        given = max(int(tree.attrs.get("given", 0)) - max(dropped, 0), 0)
+        names = json.loads(records.attrs.get("channels" + own, "{}")).get("outputs", [])
+        if len(names) != width or (len(sites) > 1 and "t@1" not in records):
+            names = [(f"{site}[{i}]" if width > 1 else site, "") for i in range(width)]
+        for (name, unit), *series in zip(names, *arrays, strict=True):
+            label = f"{name}, record {index}" if "t@1" in records else str(name)
+            times = t[dropped:] if dropped >= 0 else None
+            found.append(Channel(label, unit, given, times, *series))
+    return found
+
+
+def moments(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and sd over chains and draws, of those draws that did not blow up."""
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        sound = np.isfinite(draws)
+        count = sound.sum((0, 1))
+        mean = draws.sum((0, 1), where=sound) / count
+        return mean, np.sqrt(((draws - mean) ** 2).sum((0, 1), where=sound) / count)
+
+
+def prediction(outputs: list[Channel]) -> Chart:
+    """Each band over its measurement, and again about zero, where a narrow one shows."""
+    if not outputs:
+        raise ValueError(
+            "There is no predicted series to draw. Pass a result of jaxsysid.predict, or "
+            "a fit by a method that has a likelihood."
+        )
+    panels, band = [], f"prediction ± {SIGMAS} sd"
+    for output in outputs[:_MOST_CHANNELS]:
+        t = np.arange(len(output.mean)) if output.t is None else output.t
+        axis = "sample" if output.t is None else "time (s)"
+        reach = SIGMAS * output.sd
+        marks = [Mark("band", t, output.mean, reach, label=band)]
+        if not (scores := output.scores):
+            marks.append(Mark("line", t, output.mean, label="mean"))
+            panels.append(Panel(tuple(marks), output.label, axis, output.unit))
+            continue
+        marks.append(Mark("line", t, output.measured, colour=DATA, label="measured"))
+        error = Mark("line", t, output.measured - output.mean, 0, ACCENT, "error")
+        title = (
+            f"Error: {100 * scores['relative_error']:.3g}% of the signal (RMS), with "
+            f"{100 * scores['coverage']:.1f}% of the samples in the band"
+        )
+        panels += [
+            Panel(tuple(marks), output.label, "", output.unit),
+            Panel((Mark("band", t, 0.0, reach), error), title, axis, output.unit),
+        ]
+    spans = {(p.marks[0].x[0], p.marks[0].x[-1]) for p in panels}
+    return Chart(tuple(panels), zoom=True, together=len(spans) == 1)

@@ -1,0 +1,1 @@
+"""The commands. Each has a `run(options, folder)` that gives a `Report`."""
