@@ -10,7 +10,13 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from ..._records.record import Record
-from ..parameters import Parameter, check_integers, check_parameters, draw, draw_output_weights
+from ..parameters import (
+    Parameter,
+    check_integers,
+    check_parameters,
+    draw,
+    draw_output_weights,
+)
 from .base import COEFFICIENT_SCALE, AbstractNARX, Options, Predictor
 
 _AMPLITUDE = dist.LogUniform(1e-4, 1e2)

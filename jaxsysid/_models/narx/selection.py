@@ -2,18 +2,19 @@
 
 The weights are standard normal. The evidence of a set `S` of columns `X` is then, up to
 a constant, `-(n log s2 + log det(A / s2) + misfit / s2) / 2`, with `A = X'X + s2 I` over
-`S`, `misfit` the ridge regression's objective and `s2` the noise variance. One QR
+`S`, `misfit` the ridge regression's objective and `s2` the noise variance. One
 factorisation gives the change in it for adding or dropping any single column.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import betaln
 
 _MOST_ROUNDS = 2000
-_LEAST_VARIANCE = 1e-14
+# Relative to the signals, these are what products of columns can still resolve.
+_LEAST_VARIANCE, _ROUNDING = 1e-12, 1e-14
 
 
 class _Regression(NamedTuple):
@@ -93,16 +94,16 @@ class _Products:
 
     def regress(self, kept: list[int], variance: float) -> _Regression:
         count, size, design = len(self.outputs), len(kept), self.columns[:, kept]
-        reduced = np.linalg.qr(np.column_stack([design, self.outputs]), "r")
+        crossed = np.reshape([self._row(c) for c in kept], (size, len(self.energies)))
+        gram = crossed[:, kept] + np.diag(_ROUNDING * self.energies[kept])
 
         def ridge(variance: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            prior = np.sqrt(variance) * np.eye(size, size + 1)
-            factor = np.linalg.qr(np.vstack([reduced, prior]), "r")
-            weights = solve_triangular(factor[:size, :size], factor[:size, size])
-            return factor[:size, :size], weights, self.outputs - design @ weights
+            root = cholesky(gram + variance * np.eye(size))
+            weights = cho_solve((root, False), self.with_outputs[kept])
+            return root, weights, self.outputs - design @ weights
 
         # The variance and the ridge depend on each other, weakly.
-        for _ in range(3):
+        for _ in range(2):
             squares = (ridge(variance)[2] ** 2).sum()
             variance = max(squares / max(count - size, 1), _LEAST_VARIANCE)
         root, weights, residuals = ridge(variance)
@@ -110,11 +111,10 @@ class _Products:
         volume = 2 * np.log(np.abs(root.diagonal())).sum() - size * np.log(variance)
         score = -(count * np.log(variance) + volume + misfit / variance) / 2
 
-        crossed = np.reshape(
-            [self._row(column) for column in kept], (size, len(self.energies))
-        )
         explained = (solve_triangular(root, crossed, trans=1) ** 2).sum(0)
-        novelty = np.maximum(self.energies - explained, 1e-13 * self.energies) + variance
+        novelty = (
+            np.maximum(self.energies - explained, _ROUNDING * self.energies) + variance
+        )
         change = -((self.with_outputs - weights @ crossed) ** 2) / novelty
         gains = -np.log(novelty / variance) / 2
         spread = (solve_triangular(root, np.eye(size)) ** 2).sum(1)

@@ -44,7 +44,10 @@ class AR(AbstractNoise):
         shape = shape_of(self.pacf)
         if shape[:1] not in ((), (self.order,)):
             raise ValueError(f"pacf has {shape[0]} entries, but order is {self.order}.")
-        if isinstance(self.pacf, int | float | np.ndarray) and np.abs(self.pacf).max() >= 1:
+        if (
+            isinstance(self.pacf, int | float | np.ndarray)
+            and np.abs(self.pacf).max() >= 1
+        ):
             raise ValueError(f"pacf must lie between -1 and 1, not {self.pacf}.")
 
     def __call__(self, response: Any, offset: Any = 0.0) -> Distribution:

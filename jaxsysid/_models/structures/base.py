@@ -13,7 +13,7 @@ from ..._dynamics.simulate import simulate
 from ..._records.record import Record
 from ..noise.process import Process
 from ..parameters import Parameter, check_parameters, draw
-from .measurement import AbstractMeasured, check_channels
+from .measurement import AbstractMeasured, check_channels, simulated
 from .motion import Body, Link, Motion
 
 
@@ -63,8 +63,9 @@ class AbstractStructure(AbstractMeasured):
             return motion.output(t, x, u, dx), first
 
         if not isinstance(self.noise, Process):
-            response, first = simulate(motion.field, motion.record, motion.x0, output)
-            return self._measure(record, response), first
+            with (extent := simulated()):
+                response, first = simulate(motion.field, motion.record, motion.x0, output)
+            return self._measure(record, response, extent.bound), first
 
         gain, offset = self._calibration(
             np.empty((0, len(sensors)) if sensors[1:] else 0)

@@ -1,5 +1,6 @@
 """From a simulated response to the observed site `y`."""
 
+import sys
 from typing import Any
 
 import equinox as eqx
@@ -8,7 +9,9 @@ import numpy as np
 import numpyro
 from jax import Array, lax
 from numpyro.distributions import Distribution
+from numpyro.primitives import Messenger
 
+from ..._dynamics.control import SIMULATE
 from ..._records.record import Record
 from ..noise.independent import AbstractNoise, per_channel
 from ..noise.process import Process
@@ -48,8 +51,8 @@ class AbstractMeasured(eqx.Module):
         if isinstance(self.noise, Process) and not is_fixed_at(self.delay, 0):
             raise ValueError("The filter of noise.Process cannot take a delay; drop one.")
 
-    def _measure(self, record: Record, response: Array) -> Array:
-        """Observe `y`, and return what a sensor without noise would read."""
+    def _measure(self, record: Record, response: Array, bound: int) -> Array:
+        """Observe `y`, and return it without noise. `response` is NaN past `bound`."""
         assert isinstance(self.noise, AbstractNoise)
         gain, offset = self._calibration(response)
         if not is_fixed_at(self.delay, 0):
@@ -58,7 +61,10 @@ class AbstractMeasured(eqx.Module):
                     f"A delay needs at least {len(_NODES)} evenly spaced samples."
                 )
             delay = per_channel("delay", self.delay, record.t)
-            response = delayed(response, delay / record.dt)
+            # The compiler cannot tell that an early stage needs only the start of this.
+            head = delayed(response[: max(bound, len(_NODES))], delay / record.dt)
+            widths = [(0, len(response) - len(head))] + [(0, 0)] * (head.ndim - 1)
+            response = jnp.pad(head, widths, constant_values=jnp.nan)
         self._observe(record, self.noise(gain * response, offset))
         return gain * response + offset
 
@@ -76,6 +82,16 @@ class AbstractMeasured(eqx.Module):
             several = len(measurement.batch_shape) > 1
             measurement = measurement.mask(scored[:, None] if several else scored)
         numpyro.sample("y", measurement, obs=record.y)
+
+
+class simulated(Messenger):
+    """Note the `bound` on the samples that are simulated inside this context."""
+
+    bound = sys.maxsize
+
+    def postprocess_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] == SIMULATE and msg["value"].horizon:
+            self.bound = msg["value"].horizon.bound
 
 
 def check_channels(model: Any, record: Any, inputs: int | None, outputs: int) -> None:

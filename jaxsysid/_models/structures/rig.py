@@ -62,5 +62,6 @@ class Rig(AbstractMeasured):
 
         states = simulate(field, driven, law.x0) if law.x0 else {}
         force = jnp.broadcast_to(law.evaluate(z, v, states)[0], z.shape)
-        reading = self._measure(record, force + m * acceleration[0] if inert else force)
+        total = force + m * acceleration[0] if inert else force
+        reading = self._measure(record, total, len(record))
         return reading, {"displacement": z, "velocity": v, "restoring_force": force}

@@ -11,7 +11,7 @@ from .base import AbstractTerm, Rule
 from .dampers import stribeck_curve
 
 # The share of its yield displacement over which a slider takes up its load.
-_ROUNDING = 0.2
+_ROUNDING = 0.1
 
 
 class Dahl(AbstractTerm):
@@ -110,7 +110,7 @@ class Iwan(AbstractTerm):
     The sliders' strengths are spread evenly, so first loading follows
     `ki z - (ki z)^2 / (4 Fi)` up to the slip force `Fi` (N), and later loops obey
     Masing's rule. `ki` is the stuck stiffness in N/m. Each slider yields gradually over
-    the last fifth of its range, which keeps the response differentiable.
+    the last tenth of its range, which keeps the response differentiable.
 
     Attributes:
         sliders: How many there are. One is a Jenkins element. They start unloaded.
