@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import io
+import re
 import sys
 import tempfile
 import warnings
@@ -48,7 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _say(kind: str, message: object) -> None:
-    print(f"jaxsysid: {kind}:", *str(message).split(), file=sys.stderr)
+    line = re.sub(r"(?<=[^:.])\n", ";\n", str(message))
+    print(f"jaxsysid: {kind}:", *line.split(), file=sys.stderr)
 
 
 def _check_writable(folder: Path) -> None:
@@ -70,6 +72,12 @@ def _seed(text: str) -> int:
     return int(text)
 
 
+def _stretch(text: str) -> tuple[int, int | None]:
+    if not (ends := re.fullmatch(r"(\d*):(\d*)", text)):
+        raise argparse.ArgumentTypeError(f"needs a form such as 100:5000, not {text!r}")
+    return int(ends[1] or 0), int(ends[2]) if ends[2] else None
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="jaxsysid",
@@ -81,7 +89,50 @@ def _parser() -> argparse.ArgumentParser:
     about = "weigh viscous against friction damping on a synthetic energy harvester"
     demo = commands.add_parser("demo", help=about, description=about)
     _add_common(demo, "jaxsysid-demo")
+    about = "find the equation of motion of one mass from measurement files"
+    identify = commands.add_parser("identify", help=about, description=about)
+    _add_experiment(identify)
+    _add_common(identify, "jaxsysid-results")
     return parser
+
+
+def _add_experiment(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("the experiment").add_argument
+    add(
+        "files", nargs="+", type=Path, metavar="FILE", help="CSV, Excel, MATLAB, UFF, ..."
+    )
+    add(
+        "--input", metavar="NAME", help="the excitation's channel, or its position from 0"
+    )
+    add("--output", metavar="NAME", required=True, help="the response's channel")
+    add(
+        "--measured",
+        metavar="KIND",
+        required=True,
+        help="displacement, velocity or acceleration",
+    )
+    add(
+        "--excitation",
+        metavar="KIND",
+        default="force",
+        help="force (the default), base_displacement, base_acceleration or none",
+    )
+    add("--mass", type=float, metavar="KG", help="the moving mass, if it is known")
+    add("--samples", type=_stretch, metavar="A:B", help="use samples A to B - 1, from 0")
+    add(
+        "--checkpoint",
+        type=Path,
+        metavar="PATH",
+        help="save progress, and resume from it",
+    )
+    add = command.add_argument_group("reading the files").add_argument
+    add("--dt", type=float, metavar="S", help="the time step, if the file has no times")
+    add("--time", metavar="NAME", help="the time channel; none ignores the file's times")
+    add(
+        "--hold", metavar="KIND", help="the input between samples: smooth, linear or zero"
+    )
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--encoding", metavar="NAME", help="of a text file; default: utf-8")
 
 
 def _add_common(command: argparse.ArgumentParser, folder: str) -> None:

@@ -79,7 +79,10 @@ def restoring_force(result: xr.DataTree, ax: Any = None) -> Figure:
 
 
 def residuals(fit: xr.DataTree, ax: Any = None) -> Figure:
-    """The checks of `jaxsysid.residuals`, and a histogram. Three panels an output."""
+    """The checks of `jaxsysid.residuals`, and a histogram. Three panels an output.
+
+    Without an input there are two.
+    """
     return draw(checks.residuals(test_residuals(fit)), ax)
 
 

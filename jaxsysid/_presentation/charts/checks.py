@@ -13,7 +13,7 @@ _MOST_CHANNELS = 8
 _TITLES = {
     "terms": "samples included",
     "tolerance": "tolerance",
-    "threshold": "log likelihood threshold",
+    "threshold": "threshold",
     "probability": "model probability",
     "log_evidence": "log evidence so far",
     "log_volume": "log prior volume",
@@ -34,11 +34,11 @@ def residuals(found: Residuals) -> Chart:
         own = f"{name}: " if len(found.values) > 1 else ""
         auto = found.autocorrelation[name]
         panels.append(_correlation(own + "Autocorrelation", auto, 1, bound))
-        cross = found.input_correlation.get(name)
-        title = own + "Correlation with the input"
-        panels.append(None if cross is None else _correlation(title, cross, 0, bound))
+        if name in found.input_correlation:
+            title = own + "Correlation with the input"
+            panels.append(_correlation(title, found.input_correlation[name], 0, bound))
         panels.append(_histogram(own + "Distribution", values))
-    return Chart(tuple(panels), 3)
+    return Chart(tuple(panels), 3 if found.input_correlation else 2)
 
 
 def history(fit: xr.DataTree, models: Sequence[str] = ()) -> Chart:
@@ -46,7 +46,7 @@ def history(fit: xr.DataTree, models: Sequence[str] = ()) -> Chart:
     if "stages" not in getattr(fit, "children", {}):
         raise ValueError("This fit has no history of stages.")
     stages = {str(n): x.to_numpy() for n, x in fit["stages"].to_dataset().items()}
-    joint = "probability" in stages
+    joint = any(name.startswith("probabilit") for name in stages)
     panels = []
     for name in dict.fromkeys([*(n for n in _TITLES if n in stages), *stages]):
         values = stages[name].reshape(len(stages[name]), -1)
@@ -54,9 +54,7 @@ def history(fit: xr.DataTree, models: Sequence[str] = ()) -> Chart:
         known = values[np.isfinite(values)]
         if not known.size or (not np.ptp(known) and len(values) > 1):
             continue
-        title = _TITLES.get(name, name.replace("_", " "))
-        if known.min() > 0 and known.max() > 300 * known.min() and "log" not in title:
-            title, values = f"{title} (log₁₀)", np.log10(values)
+        title, values = _readable(_TITLES.get(name, name.replace("_", " ")), values)
         named = joint and len(models) == values.shape[1] > 1
         marks = tuple(
             Mark(
@@ -68,22 +66,25 @@ def history(fit: xr.DataTree, models: Sequence[str] = ()) -> Chart:
             )
             for index, column in enumerate(values.T)
         )
-        panels.append(Panel(marks, title, "stage", y_range=_without_the_plunge(values)))
+        panels.append(Panel(marks, title, "stage"))
     if not panels:
         raise ValueError("Nothing changed over the stages of this fit.")
     return Chart(tuple(panels), 3, 1.9)
 
 
-def _without_the_plunge(values: np.ndarray) -> tuple[float, float] | None:
-    """Limits for log likelihoods that start so low that the rest would look flat."""
-    least, lower, most = np.nanquantile(values, [0, 0.3, 1])
-    span = most - lower
-    return (lower - span, most + span / 10) if lower - least > 100 * span > 0 else None
+def _readable(title: str, values: np.ndarray) -> tuple[str, np.ndarray]:
+    """Take logarithms of a column whose first values would make the rest look flat."""
+    least, middle, most = np.nanquantile(values, [0, 0.5, 1])
+    if least > 0 and most > 300 * least and "log" not in title:
+        return f"{title} (log₁₀)", np.log10(values)
+    if least < -1000 and most - least > 100 * (most - middle):
+        return f"{title}: log₁₀ of the gap to its top", np.log10(1 + most - values)
+    return title, values
 
 
 def _correlation(title: str, values: np.ndarray, first: int, bound: float) -> Panel:
     lags = first + np.arange(len(values))
-    chance = Mark("band", lags, 0.0, bound, REFERENCE, "chance, 99 %")
+    chance = Mark("band", lags, 0.0, bound, REFERENCE, "chance, 99%")
     marks = chance, Mark("line", lags, values, label="residuals")
     return Panel(marks, title, "lag (samples)")
 

@@ -1,7 +1,10 @@
 """The restoring force, and its split into a spring and a damper."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
+from scipy import sparse
 from scipy.interpolate import BSpline
 from scipy.linalg import block_diag
 
@@ -33,21 +36,22 @@ def restoring_force(tree: xr.DataTree) -> Chart:
         """A curve, and again less a straight line, where a narrow band shows."""
         x, at = (z, v)[axis], knots[axis]
         mean, reach = draws.mean(0), SIGMAS * draws.std(0)
-        # A known law has no band, and its rounding errors must not fill the panel.
-        reach = np.maximum(reach, 1e-5 * np.ptp(force))
         straight = np.polynomial.Polynomial.fit(at, mean, 1)
-        views = {title: 0 * straight, f"{title} less a straight line": straight}
+
+        def less(line: np.polynomial.Polynomial) -> tuple[Mark, ...]:
+            curve = mean - line(at)
+            band = Mark("band", at, curve, reach, label=f"mean ± {SIGMAS} sd")
+            return cloud(x, y - line(x)), band, Mark("line", at, curve)
+
+        rest = less(straight)
+        # A straight law leaves only the error of the split, which must not look large.
+        size = max(abs(rest[0].y).max(), (abs(rest[1].y) + reach).max())
+        size = 1.05 * max(size, 0.02 * np.ptp(force))
         return [
+            Panel(less(0 * straight), title, SITES[axis]),
             Panel(
-                (
-                    cloud(x, y - line(x)),
-                    Mark("band", at, mean - line(at), reach, label=f"mean ± {SIGMAS} sd"),
-                    Mark("line", at, mean - line(at)),
-                ),
-                name,
-                SITES[axis],
-            )
-            for name, line in views.items()
+                rest, f"{title} less a straight line", SITES[axis], y_range=(-size, size)
+            ),
         ]
 
     columns = (
@@ -95,12 +99,14 @@ def _split(
     bases, bends = [], []
     for x, at in zip((z, v), knots, strict=True):
         ends = np.pad(at, 1, "edge")
-        bases.append(BSpline.design_matrix(x, ends, 1, extrapolate=True).toarray())
+        bases.append(BSpline.design_matrix(x, ends, 1, extrapolate=True))
         slopes = np.diff(np.eye(len(at)), axis=0) / np.diff(at)[:, None]
         bends.append(np.diff(slopes, axis=0) * np.diff(at).mean())
-    design, bend = np.hstack(bases), block_diag(*bends)
+    design: Any = sparse.hstack(bases)
+    bend = block_diag(*bends)
     # A little stiffness bridges knots without samples; the ridge fixes the constant.
-    normal = design.T @ design + 1e-3 * bend.T @ bend + 1e-9 * np.eye(design.shape[1])
+    gram = (design.T @ design).toarray()
+    normal = gram + 1e-3 * bend.T @ bend + 1e-9 * np.eye(design.shape[1])
     spring, damper = np.split(np.linalg.solve(normal, design.T @ force), 2)
     at_rest = np.interp(0, knots[1], damper)
     return spring + at_rest, damper - at_rest

@@ -53,16 +53,15 @@ def estimates(fit: xr.DataTree) -> pd.DataFrame:
 def posteriors(fit: xr.DataTree, names: Names = None) -> Chart:
     """Each marginal density, with the prior's on the same scale."""
     draws, priors = _shown(fit, names), _priors(fit)
-    logged = [str(name) for name, x in draws.items() if _spans_decades(x.to_numpy())]
-    draws = draws.assign(**{name: np.log10(draws[name]) for name in logged})
+    draws, titles = _on_log_scales(draws)
     panels = []
     for name, calls in _drawn_by(az.plot_dist, fit, draws).items():
         x, density = (_thin(calls["line"][0][axis]) for axis in "xy")
         prior = priors[name].to_numpy()
-        prior = np.log10(prior[prior > 0]) if name in logged else prior
+        prior = np.log10(prior[prior > 0]) if titles[name] != name else prior
         low, high = x[0] - 0.1 * np.ptp(x), x[-1] + 0.1 * np.ptp(x)
         bulk = np.quantile(prior, [0.01, 0.99]) if len(prior) else x[[0, -1]]
-        if np.ptp(bulk) < 8 * np.ptp(x):
+        if np.ptp(bulk) < 5 * np.ptp(x):
             low, high = min(low, bulk[0]), max(high, bulk[1])
         grid = np.linspace(low, high, _GRID)
         behind = _density(prior, grid) * len(prior) / len(priors)
@@ -71,8 +70,7 @@ def posteriors(fit: xr.DataTree, names: Names = None) -> Chart:
             Mark("line", x, density),
             Mark("dashes", grid, behind, colour=COLOURS[1], label="prior"),
         )
-        title = f"log₁₀ {name}" if name in logged else name
-        panels.append(Panel(marks, title, y_ticks=False))
+        panels.append(Panel(marks, titles[name], y_ticks=False))
     return Chart(tuple(panels), 4, 1.7)
 
 
@@ -83,7 +81,7 @@ def within_priors(fit: xr.DataTree, names: Names = None) -> Chart:
     low, high = 100 * (priors[draws.columns].to_numpy() < ends).mean(1)
     prior = bars(np.zeros_like(low), 100.0, "#e1e5ea", "prior")
     panel = Panel(
-        (prior, bars(low, high, MODEL, "posterior, 95 %")),
+        (prior, bars(low, high, MODEL, "posterior, 95%")),
         x_label="percentile of the prior",
         rows=tuple(draws.columns),
         x_range=(-1, 101),
@@ -93,7 +91,7 @@ def within_priors(fit: xr.DataTree, names: Names = None) -> Chart:
 
 def pairs(fit: xr.DataTree, names: Names = None) -> Chart:
     """The draws of each pair of parameters; by default, of the six most correlated."""
-    draws = _varying(draws_of(fit, names))
+    draws, titles = _on_log_scales(_varying(draws_of(fit, names)))
     if draws.shape[1] < 2:
         raise ValueError("A pair plot needs at least two parameters that vary.")
     if names is None:
@@ -101,7 +99,8 @@ def pairs(fit: xr.DataTree, names: Names = None) -> Chart:
         strongest = np.argsort(-others.max(0), kind="stable")[:_MOST_PAIRED]
         draws = draws.iloc[:, np.sort(strongest)]
     draws = draws.iloc[:: -(-len(draws) // _PAIRED_DRAWS)]
-    labels, values, last = list(draws.columns), draws.to_numpy().T, draws.shape[1] - 1
+    labels = [titles[name] for name in draws.columns]
+    values, last = draws.to_numpy().T, len(labels) - 1
 
     def cell(row: int, column: int) -> Panel:
         return Panel(
@@ -134,10 +133,10 @@ def convergence(fit: xr.DataTree, names: Names = None) -> Chart:
             Mark("line", _thin(c["x"]), _thin(c["y"]), colour=COLOURS[i % len(COLOURS)])
             for i, c in enumerate(calls["step"])
         )
-        title = f"{name} (R-hat {table.loc[name, 'r_hat']:.3f})"
+        axis = f"rank (R-hat {table.loc[name, 'r_hat']:.3f})"
         limits = tuple(calls["ylim"][0]["lims"])
         label = "" if len(panels) % 4 else "ECDF less uniform"
-        panels.append(Panel(marks, title, "fractional rank", label, y_range=limits))
+        panels.append(Panel(marks, name, axis, label, y_range=limits))
     return Chart(tuple(panels), 4)
 
 
@@ -181,6 +180,15 @@ def _priors(fit: xr.DataTree) -> pd.DataFrame:
 
 def _by_chain(fit: xr.DataTree, draws: pd.DataFrame) -> np.ndarray:
     return draws.to_numpy().T.reshape(draws.shape[1], fit["posterior"].sizes["chain"], -1)
+
+
+def _on_log_scales(draws: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The draws with logarithms for those that span decades, and each one's label."""
+    logged = {
+        str(n): np.log10(x) for n, x in draws.items() if _spans_decades(x.to_numpy())
+    }
+    labels = {name: f"log₁₀ {name}" if name in logged else name for name in draws.columns}
+    return pd.DataFrame(dict(draws) | logged), labels
 
 
 def _spans_decades(x: np.ndarray) -> bool:

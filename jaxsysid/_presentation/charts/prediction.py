@@ -11,15 +11,24 @@ from .marks import ACCENT, DATA, Chart, Mark, Panel
 # Bands reach this many standard deviations, as in Green and Worden's figure 6.
 SIGMAS = 3
 _MOST_CHANNELS = 8
+_DENSE = 5000
+# A draw this many times larger than the small ones is on its way to infinity.
+_RUNAWAY = 100
 
 
 @dataclass(frozen=True)
 class Channel:
-    """One output's predictive mean and standard deviation, and its measured values."""
+    """One output's predictive mean and standard deviation, and its measured values.
+
+    Attributes:
+        given: How many samples the prediction has seen, which are not scored.
+        lost: The share of the draws that blew up, and so are left out.
+    """
 
     label: str
     unit: str
     given: int
+    lost: float
     t: np.ndarray | None
     measured: np.ndarray
     mean: np.ndarray
@@ -32,7 +41,8 @@ class Channel:
         known = np.isfinite(error) & (np.arange(len(error)) >= self.given)
         if not known.any():
             return {}
-        rms, spread = np.sqrt(np.mean(error[known] ** 2)), self.measured[known].std()
+        rms = np.hypot.reduce(abs(error[known])) / np.sqrt(known.sum())
+        spread = self.measured[known].std()
         return {
             "rms_error": float(rms),
             "relative_error": float(rms / spread) if spread else np.nan,
@@ -51,7 +61,7 @@ def channels(tree: xr.DataTree) -> list[Channel]:
     found = []
     for index, site in enumerate(sites):
         values = source[site].to_numpy()
-        mean, sd = values if drawn is None else moments(values)
+        mean, sd, lost = (*values, 0.0) if drawn is None else _moments(values)
         if max(mean.shape, default=0) < 2:
             continue
         measured = data[site].to_numpy() if site in data else np.nan
@@ -71,17 +81,21 @@ def channels(tree: xr.DataTree) -> list[Channel]:
         for (name, unit), *series in zip(names, *arrays, strict=True):
             label = f"{name}, record {index}" if "t@1" in records else str(name)
             times = t[dropped:] if dropped >= 0 else None
-            found.append(Channel(label, unit, given, times, *series))
+            found.append(Channel(label, unit, given, lost, times, *series))
     return found
 
 
-def moments(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and sd over chains and draws, of those draws that did not blow up."""
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        sound = np.isfinite(draws)
-        count = sound.sum((0, 1))
-        mean = draws.sum((0, 1), where=sound) / count
-        return mean, np.sqrt(((draws - mean) ** 2).sum((0, 1), where=sound) / count)
+def _moments(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The mean and sd of the draws that do not blow up, and the share that do."""
+    shape, rows = draws.shape[2:], draws.reshape(draws.shape[0] * draws.shape[1], -1)
+    sizes = abs(rows).max(1, initial=0, where=~np.isnan(rows).all(0))
+    sound = np.isfinite(sizes)
+    if not sound.any():
+        return np.full(shape, np.nan), np.full(shape, np.nan), 1.0
+    sound &= sizes <= _RUNAWAY * np.quantile(sizes[sound], 0.1)
+    kept = rows[sound].reshape(-1, *shape)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return kept.mean(0), kept.std(0), float(1 - sound.mean())
 
 
 def prediction(outputs: list[Channel]) -> Chart:
@@ -95,11 +109,13 @@ def prediction(outputs: list[Channel]) -> Chart:
     for output in outputs[:_MOST_CHANNELS]:
         t = np.arange(len(output.mean)) if output.t is None else output.t
         axis = "sample" if output.t is None else "time (s)"
-        reach = SIGMAS * output.sd
+        reach, name = SIGMAS * output.sd, output.label
+        if output.lost:
+            name += f" (without the {100 * output.lost:.3g}% of draws that blow up)"
         marks = [Mark("band", t, output.mean, reach, label=band)]
         if not (scores := output.scores):
             marks.append(Mark("line", t, output.mean, label="mean"))
-            panels.append(Panel(tuple(marks), output.label, axis, output.unit))
+            panels.append(Panel(tuple(marks), name, axis, output.unit))
             continue
         marks.append(Mark("line", t, output.measured, colour=DATA, label="measured"))
         error = Mark("line", t, output.measured - output.mean, 0, ACCENT, "error")
@@ -107,9 +123,11 @@ def prediction(outputs: list[Channel]) -> Chart:
             f"Error: {100 * scores['relative_error']:.3g}% of the signal (RMS), with "
             f"{100 * scores['coverage']:.1f}% of the samples in the band"
         )
+        # A dense line is a solid block, which would hide a band beneath it.
+        layers = (Mark("band", t, 0.0, reach), error)[:: 1 if len(t) < _DENSE else -1]
         panels += [
-            Panel(tuple(marks), output.label, "", output.unit),
-            Panel((Mark("band", t, 0.0, reach), error), title, axis, output.unit),
+            Panel(tuple(marks), name, "", output.unit),
+            Panel(layers, title, axis, output.unit),
         ]
     spans = {(p.marks[0].x[0], p.marks[0].x[-1]) for p in panels}
     return Chart(tuple(panels), zoom=True, together=len(spans) == 1)

@@ -82,6 +82,7 @@ def dashboard(
         raise ValueError("record= is not what was fitted. Pass other data as unseen=.")
     if isinstance(result, Selection):
         args = result.args
+    result = result if isinstance(result, Selection) else fits
     if unseen is None and (unseen := getattr(result, "validation", None)) is not None:
         given = getattr(result, "given", 0) if given is None else given
     if unseen is not None and not programs:

@@ -142,7 +142,7 @@ function drawPanel(canvas, panel, stretch, aligned) {
     : (panel.y_range ?? padded(extent(panel.marks, xs), 0.05));
   const top = panel.title ? 28 : 8;
   const bottom = height - 6 - (panel.x_ticks ? 18 : 0) - (panel.x_label ? 18 : 0);
-  const yTicks = named.length ? named : panel.y_ticks ? ticks(ys, (bottom - top) / 38) : [];
+  const yTicks = named.length ? named : panel.y_ticks ? ticks(ys, Math.max((bottom - top) / 38, 4)) : [];
   const gutter = Math.min(Math.max(widest(yTicks), aligned ? 52 : 0), 0.45 * width);
   const left = 12 + (yTicks.length ? gutter + (panel.y_label || aligned ? 18 : 0) : 0);
   const right = width - 14;

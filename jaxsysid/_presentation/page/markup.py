@@ -49,4 +49,10 @@ def to_precision(values: Sequence[float], sd: float) -> list[str]:
     exponent = 0 if -4 < size < 6 else size
     decimals = min(max(exponent - error + 1, 0), 14)
     suffix = f"e{exponent}" if exponent else ""
-    return [f"{value / 10.0**exponent:.{decimals}f}{suffix}" for value in values]
+    # A value far below its sd, as at the foot of a skewed interval, must not read as 0.
+    return [
+        f"{x:.2g}"
+        if 0 < abs(x) < sd / 100
+        else f"{x / 10.0**exponent:.{decimals}f}{suffix}"
+        for x in values
+    ]

@@ -107,11 +107,14 @@ function build(figure) {
   figure.draw = () => {
     const room = Math.max(Math.floor(figure.clientWidth / LEAST_CELL), 1);
     const columns = shaped ? chart.columns : Math.min(chart.columns, room);
-    grid.style.gridTemplateColumns = `repeat(${columns}, 1fr)`;
+    // In a pair plot only the first column has a numbered axis, which needs its room.
+    const paired = shaped && !cells[0].panel.title;
+    const first = paired ? `calc((100% - 70px) / ${columns} + 70px)` : "1fr";
+    grid.style.gridTemplateColumns = first + " 1fr".repeat(columns - 1);
     grid.style.gridAutoRows = `${chart.height * PIXELS_PER_INCH}px`;
     for (const cell of cells) {
       const stretch = stretches.get(String(cell.whole));
-      cell.view = drawPanel(cell.canvas, cell.panel, stretch, chart.zoom || (shaped && !cell.panel.title));
+      cell.view = drawPanel(cell.canvas, cell.panel, stretch, chart.zoom || paired);
     }
     figure.dataset.shown = cells[0].view.xs;
   };

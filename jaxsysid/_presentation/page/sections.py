@@ -1,6 +1,7 @@
 """The page's sections, in the order in which they are read."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -25,13 +26,15 @@ PARTS = {
     "history": "History",
 }
 _MOST_ROWS = 200
+_nats = partial(number, spec="z.2f")
 _EVIDENCE = {
-    "log_evidence": ("Log evidence", ".2f"),
-    "log_evidence_se": ("±", ".3f"),
-    "log_bayes_factor": ("Log Bayes factor", ".2f"),
-    "data_fit": ("Data fit", ".2f"),
-    "ockham": ("Ockham term", ".2f"),
-    "parameters": ("Parameters", "d"),
+    "probability": ("Probability", verdict.probability),
+    "log_evidence": ("Log evidence", _nats),
+    "log_evidence_se": ("±", partial(number, spec=".3f")),
+    "log_bayes_factor": ("Log Bayes factor", _nats),
+    "data_fit": ("Data fit", _nats),
+    "ockham": ("Ockham term", _nats),
+    "parameters": ("Parameters", str),
 }
 _RUN = {
     "simulations": ("Simulations", ",.0f"),
@@ -45,8 +48,8 @@ _RUN = {
     "ess": ("Effective particles", ",.0f"),
 }
 _NOT_SIMULATED = (
-    "This model was not simulated: its program is not at hand, or it ranks below the "
-    "simulate= leading ones."
+    "This model was not simulated. Only the leading models are, and only when their "
+    "programs are known; see simulate= and model= of jaxsysid.dashboard."
 )
 
 
@@ -81,17 +84,15 @@ def comparison(ranking: pd.DataFrame, found: Sequence[Findings], show: Show) -> 
     rows = [
         [
             tag("button", model.name, data_choose=index),
-            verdict.probability(row["probability"]),
-            *(number(row[name], _EVIDENCE[name][1]) for name in columns),
+            *(_EVIDENCE[name][1](row[name]) for name in columns),
             _status(model),
         ]
         for index, (model, row) in enumerate(
             zip(found, ranking.to_dict("records"), strict=True)
         )
     ]
-    header = ["Model", "Probability", *(_EVIDENCE[name][0] for name in columns), "Checks"]
-    parts = [table(header, rows)]
-    if ranking["probability"].notna().to_numpy().all():
+    parts = [table(["Model", *(_EVIDENCE[name][0] for name in columns), "Checks"], rows)]
+    if "probability" in columns:
         parts.append(show(models.probabilities, ranking))
     if "ockham" in columns:
         parts += [
@@ -155,7 +156,7 @@ def _parameters(found: Findings, units: Mapping[str, str], show: Show) -> list[M
         ]
         for name, row in estimates.head(_MOST_ROWS).to_dict("index").items()
     ]
-    header = ["Parameter", "Mean", "Sd", "2.5 %", "97.5 %", "R-hat", "Effective draws"]
+    header = ["Parameter", "Mean", "Sd", "2.5%", "97.5%", "R-hat", "Effective draws"]
     cut = ""
     if len(estimates) > parameters.MOST_PARAMETERS:
         cut = (
@@ -192,7 +193,7 @@ def _force(found: Findings, show: Show) -> list[Markup]:
     chart: Chart | None = found.force
     if chart is None:
         lacking = "Only a structure with one mass has a restoring force to show."
-        return [_caption(lacking if found.free_run else f"{lacking} {_NOT_SIMULATED}")]
+        return [_caption(lacking if found.free_run or found.refusal else _NOT_SIMULATED)]
     text = (
         "The model's force along the training record, split into a part that depends on "
         "displacement and one on velocity. Dots that leave the curves show hysteresis."
@@ -232,6 +233,11 @@ def _convergence(found: Findings, show: Show) -> list[Markup]:
         "Each line ranks one chain's draws among those of all chains, for the parameters "
         "with the largest R-hat. Chains that agree stay near zero."
     )
+    if "pareto_k" in attrs:
+        text += (
+            " These chains share one importance sample, so the sterner tests are that "
+            "the run converged and that Pareto k is below 0.7."
+        )
     return [tag("dl", *cells), _caption(text), show(parameters.convergence, found.fit)]
 
 

@@ -9,6 +9,7 @@ from ..charts.prediction import Channel
 from .findings import Findings
 
 _DECISIVE = 0.95
+_MOST_LOST = 0.01
 # A sound 3-sigma band holds 99.7 % of the samples, but errors that drift come in runs.
 _LEAST_COVERAGE = 0.9
 
@@ -62,9 +63,12 @@ def misfits(found: Findings) -> list[str]:
     # Likelihood-free programs need not model the noise, so their bands may be narrow.
     outputs = found.unseen if "log_likelihood" in found.fit.children else []
     for output in outputs:
-        if not np.isfinite(output.mean).all():
-            sentences.append(f"{name} blows up on the unseen {output.label}.")
-        elif (share := output.scores.get("coverage", 1.0)) < _LEAST_COVERAGE:
+        if output.lost > _MOST_LOST:
+            sentences.append(
+                f"{100 * output.lost:.0f}% of the draws of {name} blow up on the unseen "
+                f"{output.label}."
+            )
+        if (share := output.scores.get("coverage", 1.0)) < _LEAST_COVERAGE:
             sentences.append(
                 f"The 3-sigma band of {name} holds only {100 * share:.0f}% of the "
                 f"unseen {output.label}, where 99.7% is expected."

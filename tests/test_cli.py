@@ -1,0 +1,95 @@
+import json
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+
+import jaxsysid as jsi
+from jaxsysid._presentation.cli import main
+from jaxsysid._presentation.commands import demo
+from jaxsysid._presentation.commands.identify import write_script
+
+
+def run(capsys, *arguments):
+    try:
+        code = main(list(map(str, arguments)))
+    except SystemExit as stop:
+        code = stop.code
+    return code, *capsys.readouterr()
+
+
+def test_help_loads_nothing_slow():
+    command = [sys.executable, "-X", "importtime", "-m", "jaxsysid", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "demo" in done.stdout
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert not loaded & {"arviz", "matplotlib", "numpyro", "pandas", "diffrax"}
+
+
+def test_the_demo_finds_the_friction(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code, out, err = run(capsys, "demo", "--json")
+    assert (code, err) == (0, "")
+    report = json.loads(out)
+    assert report["models"]["friction"]["probability"] > 0.999
+    assert list(report["parameters"]) == ["cm", "Fc", "beta", "sigma"]
+    for row in report["parameters"].values():
+        assert abs(row["mean"] - row["truth"]) < 4 * row["sd"] < row["truth"] / 3
+    assert report["unseen"]["coverage"] > 0.98
+    picture, page = (tmp_path / name for name in report["files"])
+    assert picture.parent.name == "jaxsysid-demo"
+    assert picture.read_bytes().startswith(b"\x89PNG")
+    assert "synthetic" in page.read_text("utf-8")
+
+
+@pytest.mark.filterwarnings("always::jaxsysid.ConvergenceWarning")
+def test_an_unconverged_run_exits_with_1(capsys, tmp_path, monkeypatch):
+    starved = partial(jsi.select, method=jsi.TMCMC(max_simulations=500, draws=50))
+    monkeypatch.setattr(demo, "select", starved)
+    code, out, err = run(capsys, "demo", "--out", tmp_path)
+    assert code == 1
+    assert "max_simulations" in err
+    assert "truth" in out
+    assert "No verdict" in (tmp_path / "dashboard.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "required: COMMAND"),
+        ("demo --seed -1", "whole number"),
+        ("demo --out rig.csv/results", "Cannot write to rig.csv/results"),
+        ("identify absent.csv --input f --dt 1", "absent.csv"),
+        ("identify rig.csv --input force --dt 1", "no channel 'force'"),
+        ("identify rig.csv --input f", "Pass --dt in seconds"),
+        ("identify rig.csv --input f --dt -1", "positive"),
+        ("identify rig.csv --dt 1", "--excitation none"),
+        ("identify rig.csv --input f --dt 1 --samples 5", "100:5000"),
+        ("identify rig.csv --input f --dt 1 --samples 5:999", "200 samples"),
+        ("identify rig.csv --input f --dt 1 --hold cubic", "smooth"),
+        ("identify rig.csv --input f --dt 1 --encoding klingon", "klingon"),
+        ("identify rig.csv --input f --dt 1 --excitation wind", "base_acceleration"),
+        ("identify rig.csv --input f --dt 1 --mass -1", "mass"),
+    ],
+)
+def test_bad_input_gets_one_line(capsys, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    table = np.random.default_rng(0).normal(size=(200, 2))
+    np.savetxt("rig.csv", table, delimiter=",", header="f,z", comments="")
+    rest = " --output z --measured displacement" if "identify" in arguments else ""
+    code, out, err = run(capsys, *(arguments + rest).split())
+    assert (code, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert [path.name for path in tmp_path.iterdir()] == ["rig.csv"]
+
+
+def test_an_edited_script_is_never_overwritten(tmp_path):
+    path = write_script(tmp_path, "k = 1")
+    assert write_script(tmp_path, "k = 2") == path == tmp_path / "model.py"
+    path.write_text(edited := path.read_text().replace("k = 2", "k = 3"))
+    second = write_script(tmp_path, "k = 4")
+    assert (second.name, path.read_text()) == ("model-2.py", edited)
+    second.write_text(second.read_text() + "print(k)\n")
+    assert write_script(tmp_path, "k = 5").name == "model-3.py"
