@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from .._dynamics.control import Resolution
+from .bend import Bend, no_bend
 from .staging import Staged
 from .survey import merged_terms
 from .target import Target
@@ -30,7 +31,7 @@ _MOST_STORED_STEPS = 2_000_000
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Density:
-    """The log density of `z`, where the flat vector is `centre + factor @ z`.
+    """The log density of `z`, where the straightened vector is `centre + factor @ z`.
 
     With the posterior's mean and Cholesky factor, `z` is roughly standard normal.
     """
@@ -38,18 +39,21 @@ class Density:
     parts: Staged
     centre: np.ndarray
     factor: np.ndarray
+    bend: Bend
     objective: np.ndarray
     forward_mode: bool = field(metadata={"static": True})
 
     def __call__(self, z: Array) -> Array:
         return _by_forward_mode(self, z) if self.forward_mode else _value(self, z)
 
-    def to_flat(self, z: np.ndarray) -> np.ndarray:
-        return self.centre + z @ self.factor.T
+    def to_flat(self, z: Any) -> Any:
+        return self.bend.restore(self.centre + z @ self.factor.T)
 
     def from_flat(self, theta: np.ndarray) -> np.ndarray:
         scales = np.linalg.norm(self.factor, axis=1)
-        return ((theta - self.centre) / scales) @ np.linalg.inv(self.factor.T / scales)
+        return ((self.bend.straighten(theta) - self.centre) / scales) @ np.linalg.inv(
+            self.factor.T / scales
+        )
 
 
 def density(
@@ -70,7 +74,9 @@ def _prepare(target: Target, resolution: Resolution, centre: np.ndarray) -> Dens
         return jnp.stack([found.log_prior, log_likelihood, found.log_jacobian])
 
     staged = target.program.stage(parts, centre)
-    reverse = Density(staged, centre, np.eye(len(centre)), POSTERIOR, False)
+    reverse = Density(
+        staged, centre, np.eye(len(centre)), no_bend(len(centre)), POSTERIOR, False
+    )
     steps = target.width * resolution.substeps
     forward_mode = target.dimension <= _FEW_PARAMETERS or steps > _MOST_STORED_STEPS
     if not _traces(jax.jacfwd(partial(_value, reverse)), centre):
@@ -92,7 +98,7 @@ def _traces(derivative: Any, point: np.ndarray) -> bool:
 
 
 def _value(density: Density, z: Array) -> Array:
-    return density.objective @ density.parts(density.centre + density.factor @ z)
+    return density.objective @ density.parts(density.to_flat(z))
 
 
 _gradient = jax.jit(jax.grad(_value, 1))

@@ -2,12 +2,14 @@
 
 import abc
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._dynamics.control import Resolution
 from ..._target import gradient
+from ..._target.bend import Bend, fit_bend, no_bend
 from ..._target.gradient import Density
 from ..._target.target import Target
 from ..base import (
@@ -51,6 +53,7 @@ class Chains(Value):
     Attributes:
         theta: Where each chain is.
         centre: With `factor`, the posterior's shape, which the kernel uses as its metric.
+        bend: Straightens the posterior first.
         reference: The pilot's draws, if it converged.
         warm_up: The blocks of warm-up that are left.
         thin: Kernel steps for each draw that is kept.
@@ -62,6 +65,7 @@ class Chains(Value):
     theta: np.ndarray
     centre: np.ndarray
     factor: np.ndarray
+    bend: Bend
     step_size: np.ndarray
     resolution: Resolution
     reference: np.ndarray | None
@@ -108,7 +112,7 @@ class AbstractChains(AbstractMethod[Search | Chains]):
             return pilot.start(problem, rng)
         theta = pilot.given_points(problem, self.init, self.chains, rng)
         factor = pilot.cautious_factor(problem, rng)
-        return self._chains(theta, theta[0], factor, pilot.FIRST_RESOLUTION, None)
+        return self._chains(theta, factor, pilot.FIRST_RESOLUTION)
 
     def step(
         self, problem: Target, state: Search | Chains, rng: Rng
@@ -119,6 +123,7 @@ class AbstractChains(AbstractMethod[Search | Chains]):
                 self._after(found, rng) if isinstance(found, Outcome) else found
             ), info
         density = gradient.density(problem, state.resolution, state.centre, state.factor)
+        density = replace(density, bend=state.bend)
         block = self.advance(density, state, rng, adapt=state.warm_up > 0)
         problem.simulations += block.cost
         theta = density.to_flat(block.z)
@@ -146,25 +151,34 @@ class AbstractChains(AbstractMethod[Search | Chains]):
         rows = np.arange(self.chains) % len(found.theta)
         theta = found.theta[rows, rng.integers(found.theta.shape[1], size=self.chains)]
         pooled = np.concatenate(found.theta)
-        shape = mixture.single(found.theta[0] if found.failure else pooled)
-        reference = None if found.failure else pooled
-        return self._chains(
-            theta, shape.means[0], shape.factors[0], found.resolution, reference
+        if found.failure:
+            return self._chains(
+                theta, mixture.single(found.theta[0]).factors[0], found.resolution
+            )
+        bend = fit_bend(pooled) or no_bend(pooled.shape[1])
+        shape = mixture.single(bend.straighten(pooled))
+        return self._chains(theta, shape.factors[0], found.resolution).replace(
+            centre=shape.means[0],
+            bend=bend,
+            reference=pooled,
+            warm_up=self.warm_up_blocks(True),
         )
 
     def _chains(
-        self,
-        theta: np.ndarray,
-        centre: np.ndarray,
-        factor: np.ndarray,
-        resolution: Resolution,
-        reference: np.ndarray | None,
+        self, theta: np.ndarray, factor: np.ndarray, resolution: Resolution
     ) -> Chains:
-        warm_up = self.warm_up_blocks(from_pilot=reference is not None)
-        step_size = np.full(self.chains, len(centre) ** -0.25)
-        thin = self.first_thinning(len(centre))
+        """Chains that know only a rough scale."""
+        dimension = len(factor)
         return Chains(
-            theta, centre, factor, step_size, resolution, reference, warm_up, thin
+            theta=theta,
+            centre=theta[0],
+            factor=factor,
+            bend=no_bend(dimension),
+            step_size=np.full(self.chains, dimension**-0.25),
+            resolution=resolution,
+            reference=None,
+            warm_up=self.warm_up_blocks(from_pilot=False),
+            thin=self.first_thinning(dimension),
         )
 
     def _conclude(self, target: Target, state: Chains, rng: Rng) -> Chains | Outcome:
@@ -205,6 +219,7 @@ def _warmed(target: Target, state: Chains) -> Chains:
     # The later half of the warm-up so far; the rest may be a journey from far away.
     recent = np.hstack(state.draws)
     recent = recent[:, recent.shape[1] // 2 :]
+    recent = state.bend.straighten(recent)
     centred = np.concatenate(recent - recent.mean(1, keepdims=True))
     # The old metric steadies the new one. It counts for much if a pilot made it.
     trust = 1e-3 / len(centred) if state.reference is None else 0.9
@@ -216,5 +231,5 @@ def _warmed(target: Target, state: Chains) -> Chains:
     factor = np.linalg.cholesky(trust * old + (1 - trust) * seen)
     step_size = np.full_like(state.step_size, target.dimension**-0.25)
     return state.replace(
-        warm_up=left, factor=factor, centre=state.theta[0], step_size=step_size
+        warm_up=left, factor=factor, centre=recent[0, -1], step_size=step_size
     )

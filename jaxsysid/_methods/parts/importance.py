@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..._target.bend import fit_bend, no_bend
 from ..base import Rng, Value
 from . import mixture, weights
 from .mixture import Mixture
@@ -26,7 +27,7 @@ class Estimate(Value):
 
     theta: np.ndarray
     log_weights: np.ndarray
-    proposal: Mixture
+    log_density: np.ndarray
 
     @property
     def log_evidence(self) -> float:
@@ -59,13 +60,27 @@ class Estimate(Value):
 
 def draw(rng: Rng, log_density: LogDensity, proposal: Mixture, count: int) -> Estimate:
     theta = proposal.sample(rng, count)
-    return Estimate(theta, log_density(theta) - proposal.log_density(theta), proposal)
+    density = log_density(theta)
+    return Estimate(theta, density - proposal.log_density(theta), density)
 
 
 def estimate(
     rng: Rng, log_density: LogDensity, particles: np.ndarray, effective_size: int
 ) -> Estimate:
     """Adapt a proposal, starting from the rows `particles`, and then draw from it."""
+    bend = fit_bend(particles) or no_bend(particles.shape[1])
+    found = _estimate(
+        rng,
+        lambda x: log_density(bend.restore(x)),
+        bend.straighten(particles),
+        effective_size,
+    )
+    return found.replace(theta=bend.restore(found.theta))
+
+
+def _estimate(
+    rng: Rng, log_density: LogDensity, particles: np.ndarray, effective_size: int
+) -> Estimate:
     proposal = _adapt(rng, log_density, particles)
     found = draw(rng, log_density, proposal, _whole_calls(1.25 * effective_size))
     while len(found.theta) < _MOST_DRAWS:
@@ -79,7 +94,7 @@ def estimate(
         found = Estimate(
             np.concatenate([found.theta, extra.theta]),
             np.concatenate([found.log_weights, extra.log_weights]),
-            proposal,
+            np.concatenate([found.log_density, extra.log_density]),
         )
     return found
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._target.bend import Bend, fit_bend
 from ..base import Rng, Value
 from . import mixture, weights
 from .mixture import Mixture
@@ -18,6 +19,8 @@ _INDEPENDENT, _DRIFT, _DIFFERENTIAL = range(3)
 # Moves go on until no coordinate is more correlated than this with its start.
 _CORRELATION = 0.25
 _ACCEPTANCE = 0.3
+# While this share of independent draws is accepted, plain proposals serve.
+_GOOD_ENOUGH = 0.55
 
 
 class Cloud(Value):
@@ -46,6 +49,7 @@ class Tuning(Value):
     Attributes:
         most_moves: The limit on moves in one call.
         components: The size of the proposal mixtures.
+        bent: Whether the populations needed straightening.
         independent: The latest acceptance rate of independent draws.
         drift: The length of Crank-Nicolson steps, up to 1.
         differential: The length of differential steps, in particle differences.
@@ -54,6 +58,7 @@ class Tuning(Value):
 
     most_moves: int
     components: int = 1
+    bent: bool = False
     independent: float = 1.0
     drift: float = 0.5
     differential: float = 0.5
@@ -93,9 +98,45 @@ def move(
     """
     guides = cloud.theta if guides is None else guides
     watched = np.ones(len(guides), bool) if watched is None else watched
-    # One component serves while enough of its draws are accepted.
+    bends = []
+    if tuning.bent or tuning.independent < _GOOD_ENOUGH:
+        bends = list(map(fit_bend, guides))
+    tuning = tuning.replace(bent=any(bends))
+    if not tuning.bent:
+        return _sweep(rng, cloud, evaluate, score, tuning, watched, guides)
+
+    def each(
+        change: Callable[[Bend, np.ndarray], np.ndarray], x: np.ndarray
+    ) -> np.ndarray:
+        pairs = zip(bends, x, strict=True)
+        return np.stack([change(bend, rows) if bend else rows for bend, rows in pairs])
+
+    straight = cloud.replace(theta=each(Bend.straighten, cloud.theta))
+    moved = _sweep(
+        rng,
+        straight,
+        lambda theta: evaluate(each(Bend.restore, theta)),
+        score,
+        tuning,
+        watched,
+        each(Bend.straighten, guides),
+    )
+    stayed = (moved.cloud.theta == straight.theta).all(-1)
+    restored = moved.cloud.replace(theta=each(Bend.restore, moved.cloud.theta))
+    return moved._replace(cloud=cloud.where(stayed, restored))
+
+
+def _sweep(
+    rng: Rng,
+    cloud: Cloud,
+    evaluate: Evaluate,
+    score: Score,
+    tuning: Tuning,
+    watched: np.ndarray,
+    guides: np.ndarray,
+) -> Moved:
     size = tuning.components
-    if size > 1 or tuning.independent < 0.45:
+    if size > 1 or tuning.independent < _GOOD_ENOUGH:
         size = mixture.best_size(rng, guides[np.argmax(watched)])
     tuning = tuning.replace(components=size)
     proposals = [mixture.fit(rng, x, size) for x in guides]

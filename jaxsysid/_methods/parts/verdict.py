@@ -94,9 +94,8 @@ def by_importance(
         return Outcome(
             outcome.theta, resolution, outcome.failure or failure, log_evidence, error
         )
-    densities = found.log_weights + found.proposal.log_density(found.theta)
     rows = weights.resample(rng, found.log_weights, 2000)
-    reference = with_density(found.theta[rows], densities[rows])
+    reference = with_density(found.theta[rows], found.log_density[rows])
     agreeing = [leader for leader in leaders if agrees(leader.table, reference)]
     failure = _too_few(len(agreeing), chains)
     # The error bar cannot see mass that the proposal misses, but annealing may have.
