@@ -9,6 +9,7 @@ from ._analysis.criteria import waic as waic
 from ._analysis.predict import predict as predict
 from ._analysis.select import Selection as Selection
 from ._analysis.select import select as select
+from ._analysis.update import update as update
 from ._driver.fit import fit as fit
 from ._driver.result import ConvergenceWarning as ConvergenceWarning
 from ._dynamics.simulate import simulate as simulate

@@ -99,7 +99,7 @@ def reference(model, args, start, draws):
         mean,
         jac=gradient,
         hess=hessian,
-        method="trust-exact",
+        method="trust-krylov",
         options={"maxiter": 30},
     ).x
     covariance, rng = np.linalg.inv(hessian(mean)), np.random.default_rng(0)

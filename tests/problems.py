@@ -64,3 +64,33 @@ def cubic_quintic_diffrax(record, substeps):
         throw=False,
     )
     numpyro.sample("y", dist.Normal(solution.ys[0], sigma), obs=record.y)
+
+
+def silverbox_duffing(record):
+    m = numpyro.sample("m", dist.LogUniform(1e-6, 1e-4))
+    c = numpyro.sample("c", dist.LogUniform(1e-5, 1e-2))
+    k = numpyro.sample("k", dist.LogUniform(0.1, 10))
+    k3 = numpyro.sample("k3", dist.Normal(0, 10))
+    u0, y0 = numpyro.sample("offsets", dist.Normal(0, 0.02).expand([2]))
+    sigma = numpyro.sample("sigma", dist.LogUniform(1e-5, 0.1))
+
+    def field(t, x, u):
+        z, v = x
+        return v, (u - u0 - c * v - k * z - k3 * z**3) / m
+
+    z, _ = jsi.simulate(field, record, x0=(dist.Normal(0, 0.2), dist.Normal(0, 100)))
+    numpyro.sample("y", dist.Normal(z + y0, sigma), obs=record.y)
+
+
+def silverbox_scores(folder):
+    """The stiffness, and the free-run error on the arrow test."""
+    path = folder / "silverbox" / "SNLS80mV.mat"
+    record = jsi.read(path, inputs="V1", outputs="V2", dt=2**14 / 1e7)
+    fit, arrow = jsi.fit(silverbox_duffing, record[49278:57470]), record[100:40575]
+    draws = jsi.predict(silverbox_duffing, fit, arrow, given=50).posterior_predictive["y"]
+    error = (draws.mean(("chain", "draw")).to_numpy() - arrow.y)[50:]
+    return {
+        "k": fit.posterior["k"].mean().item(),
+        "arrow_mV": 1e3 * np.sqrt(np.mean(error**2)),
+        **fit.attrs,
+    }

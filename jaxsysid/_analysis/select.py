@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from .._driver import result
+from .._driver.checkpoint import Location, within
 from .._driver.fit import DEFAULT_METHOD, as_method, fit_target
 from .._driver.loop import run
 from .._driver.progress import Progress
@@ -109,6 +110,7 @@ def select(
     prior: Prior = None,
     seed: int = 0,
     progress: bool | None = None,
+    checkpoint: Location = None,
 ) -> Selection:
     """Fit competing models to the same data and weigh them (Green and Worden, 1.2).
 
@@ -119,6 +121,7 @@ def select(
         prior: The models' prior probabilities, by name or in order; equal by default.
         seed: The same seed gives the same result.
         progress: As in `fit`.
+        checkpoint: A folder for the checkpoints of the runs; see `fit`.
     """
     if not isinstance(models, Mapping) or not models:
         raise TypeError('select needs named models, such as {"linear": f, "cubic": g}.')
@@ -130,14 +133,19 @@ def select(
     )
     if isinstance(method, AbstractJointMethod):
         candidates = Candidates(names, tuple(targets.values()), weights)
-        fits, probabilities, errors = _jointly(method, candidates, seed, progress)
+        fits, probabilities, errors = _jointly(
+            method, candidates, seed, progress, within(checkpoint, "all models")
+        )
     else:
         if not method.gives_evidence:
             raise ValueError(
                 f"{type(method).__name__} gives no evidence, so it cannot select. Use "
                 "TMCMC, NestedSampling, Laplace, RJMCMC or an ABC method."
             )
-        fits = {n: fit_target(t, n, method, seed, progress) for n, t in targets.items()}
+        fits = {
+            n: fit_target(t, n, method, seed, progress, within(checkpoint, n))
+            for n, t in targets.items()
+        }
         probabilities, errors = by_evidence(fits, weights)
     index = pd.Index(names, name="model")
     return Selection(
@@ -163,9 +171,10 @@ def _jointly(
     candidates: Candidates,
     seed: int,
     progress: bool | None,
+    checkpoint: Location,
 ) -> tuple[dict[str, xr.DataTree], np.ndarray, np.ndarray]:
     label = type(method).__name__
-    choice, history = run(method, candidates, seed, Progress(label, progress))
+    choice, history = run(method, candidates, seed, Progress(label, progress), checkpoint)
     fits = {
         name: result.write_fit(target, outcome, history, method=label, seed=seed)
         for name, target, outcome in zip(*candidates[:2], choice.outcomes, strict=True)

@@ -12,6 +12,7 @@ from .._methods.chains.foreign import NumpyroKernel
 from .._methods.tmcmc import TMCMC
 from .._target.program import Model
 from .._target.target import Target
+from .checkpoint import Location
 from .loop import run
 from .progress import Progress
 from .result import write_fit
@@ -25,6 +26,7 @@ def fit(
     method: Any = DEFAULT_METHOD,
     seed: int = 0,
     progress: bool | None = None,
+    checkpoint: Location = None,
 ) -> xr.DataTree:
     """Infer the latent sites of `model(*args)`.
 
@@ -34,6 +36,8 @@ def fit(
         method: How to infer, such as `TMCMC()` or `NUTS()`, or a numpyro kernel class.
         seed: The same seed gives the same result.
         progress: Whether to show a bar; by default only in a terminal or a notebook.
+        checkpoint: A file that keeps the run's state. Calling `fit` again resumes from
+            it, to the result that an unbroken run would give.
 
     Returns:
         A DataTree for arviz, with equally weighted draws. Its `attrs` hold `converged`,
@@ -41,7 +45,9 @@ def fit(
         A run that has not converged warns, and its evidence is NaN.
     """
     name = getattr(model, "__name__", "model")
-    return fit_target(Target(model, args), name, as_method(method), seed, progress)
+    return fit_target(
+        Target(model, args), name, as_method(method), seed, progress, checkpoint
+    )
 
 
 def fit_target(
@@ -50,15 +56,16 @@ def fit_target(
     method: AbstractMethod[Any] | AbstractJointMethod[Any],
     seed: int,
     progress: bool | None,
+    checkpoint: Location,
 ) -> xr.DataTree:
     bar = Progress(name, progress)
     if isinstance(method, AbstractJointMethod):
         choice, history = run(
-            method, Candidates((name,), (target,), np.ones(1)), seed, bar
+            method, Candidates((name,), (target,), np.ones(1)), seed, bar, checkpoint
         )
         outcome = choice.outcomes[0]
     else:
-        outcome, history = run(method, target, seed, bar)
+        outcome, history = run(method, target, seed, bar, checkpoint)
     return write_fit(target, outcome, history, method=type(method).__name__, seed=seed)
 
 

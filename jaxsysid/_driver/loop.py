@@ -4,9 +4,11 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from .._methods.base import AbstractRun, Candidates, Choice, Info, Outcome
 from .._target.target import Target
+from .checkpoint import Checkpoint, Location, Snapshot
 from .progress import Progress
 
 
@@ -15,27 +17,47 @@ def run(
     problem: Target | Candidates,
     seed: int,
     progress: Progress,
-) -> tuple[Any, list[Info]]:
-    """Step `method` to its result; also return the history.
+    location: Location = None,
+) -> tuple[Any, tuple[Info, ...]]:
+    """Step `method` to its result, keeping a checkpoint at `location`; add the history.
 
     Each step has a random stream of its own, so that the result depends on the seed
     alone and not on where a run was stopped.
     """
     if not isinstance(seed, Integral) or seed < 0:
         raise ValueError(f"seed must be a non-negative integer, not {seed!r}.")
-    with progress:
-        state, steps, history = (
-            method.begin(problem, np.random.default_rng([seed, 0])),
-            0,
-            [],
-        )
-        while not isinstance(state, Outcome | Choice):
-            steps += 1
-            state, info = method.step(
-                problem, state, np.random.default_rng([seed, steps])
-            )
+    joint = isinstance(problem, Candidates)
+    targets = problem.targets if joint else (problem,)
+    settings = {"method": method, "seed": seed} | (
+        {"prior": problem.prior} if joint else {}
+    )
+    checkpoint = None if location is None else Checkpoint(location, targets, settings)
+    latest = checkpoint.load() if checkpoint else None
+
+    def advance(last: Snapshot | None) -> Snapshot:
+        steps, history = (last.steps + 1, last.history) if last else (0, ())
+        rng = np.random.default_rng([seed, steps, 1])
+        if last is None:
+            state = method.begin(problem, rng)
+        else:
+            state, info = method.step(problem, last.state, rng)
             if info:
-                history.append({**info, "simulations": problem.simulations})
+                history = (*history, {**info, "simulations": problem.simulations})
                 progress.show(history[-1])
+        return Snapshot(state, steps, history, tuple(t.simulations for t in targets))
+
+    for target, spent in zip(targets, latest.simulations if latest else (), strict=False):
+        target.simulations = spent
+    # The matrices here are small, and idle BLAS threads spin on the simulations' cores.
+    with progress, threadpool_limits(1, "blas"):
+        while not (latest and isinstance(latest.state, Outcome | Choice)):
+            try:
+                latest = advance(latest)
+            except KeyboardInterrupt:
+                if checkpoint and latest:
+                    checkpoint.save(latest, now=True)
+                raise
+            if checkpoint:
+                checkpoint.save(latest, now=isinstance(latest.state, Outcome | Choice))
         progress.show({"progress": 1.0, "simulations": problem.simulations})
-    return state, history
+    return latest.state, latest.history

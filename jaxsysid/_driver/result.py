@@ -52,7 +52,8 @@ def write_fit(
         groups["log_likelihood"] = _terms_group(target, summary)
         groups["fitted"] = _fitted_group(summary)
         attrs |= point_likelihoods(target, outcome, total)
-        attrs["failed_share"] = target.failed_share(outcome.resolution)
+        failed = np.isinf(target.prior_likelihoods(outcome.resolution))
+        attrs["failed_share"] = float(failed.mean())
     groups["sample_stats"] = draws_group(stats)
     tree = xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
     tree.attrs = _attrs(target, outcome, summary) | attrs
@@ -115,6 +116,8 @@ def read_draws(fit: xr.DataTree) -> dict[str, np.ndarray]:
     """The draws of a result's latent sites, by their names in the program."""
     if "latent_sites" not in getattr(fit, "attrs", {}):
         raise TypeError(f"Expected a result of jaxsysid.fit, not {type(fit)}.")
+    if fit.attrs["format_version"] > FORMAT_VERSION:
+        raise ValueError("This result was written by a newer jaxsysid. Upgrade.")
     posterior = fit["posterior"].to_dataset().transpose("chain", "draw", ...)
     names = json.loads(fit.attrs["latent_sites"])
     return {name: posterior[stored_name(name)].to_numpy() for name in names}

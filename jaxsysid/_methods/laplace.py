@@ -16,6 +16,7 @@ from .._target.target import Target
 from .base import DRAWS, AbstractMethod, Info, Outcome, Rng, Value, check_count
 from .parts import importance, mixture, pilot, refinement, verdict
 from .parts.agreement import agrees
+from .parts.quadratic import triangular
 from .parts.search import Search
 
 _CHAINS = 4
@@ -79,7 +80,7 @@ class Laplace(AbstractMethod[Search | Climb]):
         peaked = curvatures.min() > 0
         # Rescale and climb again until the curvature is near one in every direction.
         spread = axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-4))
-        factor = _triangular(density.factor @ spread)
+        factor = triangular(density.factor @ spread)
         settled = peaked and np.abs(np.log(curvatures)).max() < 1
         state = state.replace(centre=top, factor=factor, rounds=state.rounds + 1)
         info = {"log_density": height, "progress": 0.7}
@@ -181,9 +182,3 @@ def _hessian(target: Target, density: Density) -> np.ndarray:
 @jax.jit
 def _gradients(density: Density, points: Array) -> Array:
     return jax.lax.map(jax.grad(density), points)
-
-
-def _triangular(root: np.ndarray) -> np.ndarray:
-    """The Cholesky factor of `root @ root.T`, without squaring its condition."""
-    lower = np.linalg.qr(root.T, mode="r").T
-    return lower * np.sign(np.diag(lower))

@@ -20,6 +20,7 @@ from .parts import mixture, moves, pilot, refinement, weights
 from .parts.agreement import agrees
 from .parts.mixture import Mixture
 from .parts.moves import Cloud, Tuning
+from .parts.populations import population_size
 from .parts.search import Search
 
 _RUNS = 4
@@ -65,8 +66,8 @@ class NestedSampling(AbstractMethod[Search | Nest]):
     result's `attrs["information"]` is the posterior's relative entropy, in nats.
 
     Attributes:
-        live_points: In each of four independent runs; by default 256 for every 8
-            parameters.
+        live_points: In each of four independent runs; by default 32 for each
+            parameter, and at least 256.
         pilot: Start from a mixture of the prior and a data-annealed pilot's posterior,
             and weight each point by the prior over that mixture, which keeps the
             evidence exact. Without it, runs on oscillators end in false modes.
@@ -123,7 +124,7 @@ class NestedSampling(AbstractMethod[Search | Nest]):
     def _start(
         self, target: Target, rng: Rng, resolution: Resolution, found: Outcome | None
     ) -> Nest:
-        count = self.live_points or 256 * -(-target.dimension // 8)
+        count = self.live_points or population_size(target.dimension)
         theta, guide = target.draw_prior(rng, _RUNS, count), None
         if found is not None:
             guide = mixture.fit_best(rng, np.concatenate(found.theta)).widened()

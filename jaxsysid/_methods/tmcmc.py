@@ -6,6 +6,7 @@ from .._dynamics.control import Resolution
 from .._target.target import Target
 from .base import Info, Outcome, Rng
 from .parts import populations, verdict
+from .parts.leap import leap
 from .parts.populations import Populations
 from .parts.search import AbstractSearch
 from .parts.verdict import Finisher
@@ -20,12 +21,13 @@ class TMCMC(AbstractSearch):
     sampling then gives the evidence and the draws.
 
     Attributes:
-        particles: In each population of the first attempt; by default 256 for every 8
-            parameters.
+        particles: In each population of the first attempt; by default 32 for each
+            parameter, and at least 256.
         populations: How many run side by side and must agree. They become the chains.
         anneal: `"data"` adds the record sample by sample, which avoids the false modes
             of oscillators. `"likelihood"` raises the paper's exponent. `"auto"` starts
-            with the data, and also tries the exponent when the model fits badly.
+            with the data, doubles the record at a stroke once the posterior is nearly
+            Gaussian, and also tries the exponent when the model fits badly.
         ess: The share of effective particles that each stage keeps.
         draws: In each chain of the result.
         max_simulations: The budget, in whole records.
@@ -36,7 +38,11 @@ class TMCMC(AbstractSearch):
     def stage(
         self, target: Target, state: Populations, rng: Rng, ess: float
     ) -> tuple[Populations, Info]:
-        state, log_weights = populations.next_level(target, state, ess)
+        log_weights = None
+        if self.anneal == "auto" and state.path == "data":
+            state, log_weights = leap(target, state, rng, self.ess)
+        if log_weights is None:
+            state, log_weights = populations.next_level(target, state, ess)
         state, info = populations.resample_and_move(
             rng, state, log_weights, state.evaluator(target)
         )

@@ -16,8 +16,9 @@ from .survey import WHOLE, Survey, merged_terms, survey
 
 # The most segments of the record that one evaluation can sum apart.
 SEGMENTS = 8
-# Short prefixes of a long record get kernels of their own, each this much shorter.
-_SHRINK, _SHORTEST = 8, 200
+# Short prefixes of a long record get kernels of their own, as the cost of an evaluation
+# has a part that grows with the kernel's length, however little is simulated.
+_SHORTEST, _GROWTH = 64, 8
 # Stands for a zero likelihood inside a matrix product, where 0 * inf would be NaN.
 _IMPOSSIBLE = -1e280
 
@@ -95,10 +96,10 @@ class Target:
         values = self._kernel(edges[-1])(theta, np.array(setting, np.int64))
         return values[..., : 1 + len(edges)]
 
-    def failed_share(self, resolution: Resolution) -> float:
-        """The share of the prior where the likelihood is zero, as after a blow-up."""
-        theta = self.draw_prior(np.random.default_rng(0), 1024)
-        return float(np.isinf(self.evaluate(theta, resolution)[:, 1]).mean())
+    def prior_likelihoods(self, resolution: Resolution) -> np.ndarray:
+        """The log likelihood of some prior draws; `-inf` for those that blow up."""
+        theta = self.draw_prior(np.random.default_rng(0), 512)
+        return self.evaluate(theta, resolution)[:, 1]
 
     def cost(self, terms: int) -> float:
         """The share of a whole-record simulation that the first `terms` terms take."""
@@ -124,9 +125,12 @@ class Target:
                 f"The site {self.program.noise_free[0]!r} is a Delta, whose likelihood "
                 "is zero almost everywhere. Give it noise, or use an ABC method."
             )
-        reach = self.length
-        while (shorter := reach // _SHRINK) >= max(terms, _SHORTEST):
-            reach = shorter
+        reach = _SHORTEST
+        while reach < terms:
+            reach *= _GROWTH
+        # A kernel of its own must save more than its compilation takes.
+        if 4 * reach > self.length or self.length < 1500:
+            reach = self.length
         if reach not in self._kernels:
             bound = self.survey.horizon(reach)
             staged = self.staged if bound == WHOLE else self._stage(bound)

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ..._driver.result import entry_name, read_draws, stored_name
+from ..._methods.parts.quadratic import regress
 
 # A direction is free if the data supply less than this share of its precision.
 _FREE = 0.15
@@ -99,17 +100,10 @@ def _flat_directions(
     )
     # A simplex or a correlation matrix has more entries than degrees of freedom.
     real = lengths > 1e-11
-    white, size = axes[:, real] * np.sqrt(len(x)), int(real.sum())
-    rows, columns = np.triu_indices(size)
-    design = np.column_stack([white[:, rows] * white[:, columns], white, np.ones(len(x))])
-    coefficients = np.linalg.lstsq(design, log_likelihood - log_likelihood.mean())[0]
-    upper = np.zeros((size, size))
-    upper[rows, columns] = coefficients[: len(rows)]
-    curvatures, directions = np.linalg.eigh(-upper - upper.T)
+    misfit, slopes, curvature = regress(axes[:, real] * np.sqrt(len(x)), log_likelihood)
+    curvatures, directions = np.linalg.eigh(curvature)
     # The log likelihood may also rise steadily, as it does against a prior's bound.
-    slopes = coefficients[len(rows) : -1] @ directions
-    flat = directions[:, np.abs(curvatures) + slopes**2 < _FREE]
-    misfit = float(np.std(log_likelihood - design @ coefficients))
+    flat = directions[:, np.abs(curvatures) + (slopes @ directions) ** 2 < _FREE]
     return misfit, (rotation[real].T * lengths[real]) @ flat
 
 

@@ -81,15 +81,14 @@ def estimate(
 def _estimate(
     rng: Rng, log_density: LogDensity, particles: np.ndarray, effective_size: int
 ) -> Estimate:
-    proposal = _adapt(rng, log_density, particles)
-    found = draw(rng, log_density, proposal, _whole_calls(1.25 * effective_size))
+    proposal, found = _adapt(rng, log_density, particles)
     while len(found.theta) < _MOST_DRAWS:
         count = len(found.theta)
         needed = count * effective_size / max(found.effective_size, 1)
         hopeless = needed > 20 * _MOST_DRAWS * effective_size / 4000 and count > 2**14
         if hopeless or (needed <= count and found.reliable):
             break
-        more = _whole_calls(np.clip(1.1 * needed - count, count / 8, count))
+        more = _whole_calls(np.clip(1.05 * needed - count, count / 8, 2 * count))
         extra = draw(rng, log_density, proposal, more)
         found = Estimate(
             np.concatenate([found.theta, extra.theta]),
@@ -125,8 +124,13 @@ def bridge_evidence(
     return float(np.mean(estimates)), 1.5 * float(error)
 
 
-def _adapt(rng: Rng, log_density: LogDensity, particles: np.ndarray) -> Mixture:
-    """Refit the mixture to its own weighted draws until it is efficient."""
+def _adapt(
+    rng: Rng, log_density: LogDensity, particles: np.ndarray
+) -> tuple[Mixture, Estimate]:
+    """Refit the mixture to its own weighted draws until it is efficient.
+
+    It comes with first draws, to which it was not fitted.
+    """
     # Every row's mass is its worth in independent draws; particles are correlated.
     rows, mass = particles, np.full(len(particles), 0.3)
     count = _whole_calls(max(_ADAPTATION_DRAWS, 4 * particles.shape[1] ** 2))
@@ -136,7 +140,7 @@ def _adapt(rng: Rng, log_density: LogDensity, particles: np.ndarray) -> Mixture:
         trial = draw(rng, log_density, proposal, count)
         efficiency = trial.effective_size / count
         if efficiency > 0.55:
-            return proposal
+            return proposal, trial
         if efficiency > best_efficiency:
             best, best_efficiency = proposal, efficiency
         # A lone huge weight marks a place that the proposal misses. It should draw a
@@ -149,7 +153,8 @@ def _adapt(rng: Rng, log_density: LogDensity, particles: np.ndarray) -> Mixture:
         count = min(_whole_calls(1.4 * count), 2**14)
     assert best is not None
     last = mixture.fit_best(rng, *_thinned(rng, rows, mass)).widened()
-    return mixture.pool([best, last], [0.3, 0.7])
+    proposal = mixture.pool([best, last], [0.3, 0.7])
+    return proposal, draw(rng, log_density, proposal, count)
 
 
 def _thinned(

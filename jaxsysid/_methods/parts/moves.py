@@ -20,7 +20,7 @@ _INDEPENDENT, _DRIFT, _DIFFERENTIAL = range(3)
 _CORRELATION = 0.25
 _ACCEPTANCE = 0.3
 # While this share of independent draws is accepted, plain proposals serve.
-_GOOD_ENOUGH = 0.55
+GOOD_ENOUGH = 0.55
 
 
 class Cloud(Value):
@@ -99,7 +99,7 @@ def move(
     guides = cloud.theta if guides is None else guides
     watched = np.ones(len(guides), bool) if watched is None else watched
     bends = []
-    if tuning.bent or tuning.independent < _GOOD_ENOUGH:
+    if tuning.bent or tuning.independent < GOOD_ENOUGH:
         bends = list(map(fit_bend, guides))
     tuning = tuning.replace(bent=any(bends))
     if not tuning.bent:
@@ -136,7 +136,7 @@ def _sweep(
     guides: np.ndarray,
 ) -> Moved:
     size = tuning.components
-    if size > 1 or tuning.independent < _GOOD_ENOUGH:
+    if size > 1 or tuning.independent < GOOD_ENOUGH:
         size = mixture.best_size(rng, guides[np.argmax(watched)])
     tuning = tuning.replace(components=size)
     proposals = [mixture.fit(rng, x, size) for x in guides]

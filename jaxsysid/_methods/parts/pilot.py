@@ -10,6 +10,7 @@ from ..._dynamics.simulate import DEFAULT_SUBSTEPS
 from ..._target.target import Target
 from ..base import Info, Outcome, Rng
 from ..tmcmc import TMCMC
+from .populations import population_size
 from .search import Search
 
 type Start = Mapping[str, Any] | None
@@ -64,4 +65,4 @@ def cautious_factor(target: Target, rng: Rng) -> np.ndarray:
 
 
 def _method(target: Target) -> TMCMC:
-    return TMCMC(particles=160 * -(-target.dimension // 8), max_simulations=5e6)
+    return TMCMC(particles=population_size(target.dimension, 24), max_simulations=5e6)

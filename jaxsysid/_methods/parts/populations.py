@@ -1,5 +1,6 @@
 """Independent populations on their way from the prior to the posterior."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Literal
@@ -38,6 +39,7 @@ class Populations(Value):
         stages: The stages so far.
         trail: `(terms, mean log likelihood)` at earlier whole-numbered levels.
         misfit: Whether the best fit has moved as the record grew; see `fit_moved`.
+        next_leap: The terms from which a leap may be tried.
     """
 
     cloud: Cloud
@@ -50,6 +52,7 @@ class Populations(Value):
     stages: int = 0
     trail: tuple[tuple[int, float], ...] = ()
     misfit: bool = False
+    next_leap: int = 0
 
     @property
     def watched(self) -> np.ndarray:
@@ -85,6 +88,11 @@ def _evaluate(
     return np.stack(
         [values[..., 0], excess, weights.difference(values[..., 2], excess)], -1
     )
+
+
+def population_size(dimension: int, per_parameter: int = 32) -> int:
+    """The default number of particles, which must grow for proposals to be learnt."""
+    return 32 * math.ceil(per_parameter * max(dimension, 8) / 32)
 
 
 def start(
@@ -166,9 +174,19 @@ def fit_moved(target: Target, state: Populations) -> bool:
     return bool((then - now).max() > 12 + 2 * target.dimension)
 
 
+def fits_poorly(target: Target, state: Populations) -> bool:
+    """Whether so much of the data is unexplained that another mode could do better.
+
+    Two nats a sample above the best prior draw is a residual of a seventh of its own.
+    """
+    fitted = state.level.log_likelihood(state.cloud.values).mean(-1).max()
+    chance = target.prior_likelihoods(state.resolution).max()
+    return bool(fitted - chance < 2 * target.survey.width)
+
+
 def explain_extinction(target: Target, state: Populations, others_survived: bool) -> None:
     """Raise if the likelihood seems to be zero everywhere."""
-    if not others_survived and target.failed_share(state.resolution) == 1:
+    if not others_survived and np.isinf(target.prior_likelihoods(state.resolution)).all():
         raise ValueError(
             "The likelihood is zero or NaN for every parameter value tried, from term "
             f"{state.level.whole} on. Check for a solve that always blows up, a negative "

@@ -116,9 +116,9 @@ class AbstractSearch(AbstractMethod[Search]):
         # Following a mode that keeps moving takes many stages, and need not be exact.
         ess = self.ess / 2.5 if current.misfit and self.anneal == "auto" else self.ess
         current, info = self.stage(problem, current, rng, ess)
-        if current.path == self.first_path and not (
-            current.stages % 2 or current.extinct
-        ):
+        leapt = current.level.terms > 1.5 * state.current.level.terms + 8
+        due = leapt or current.stages % 2 == 0
+        if due and current.path == self.first_path and not current.extinct:
             current = refinement.adjust(problem, current, rng, ess)
         return state.replace(current=current), {**info, "attempt": len(state.paths)}
 
@@ -132,7 +132,9 @@ class AbstractSearch(AbstractMethod[Search]):
         origin: Mixture | None = None,
     ) -> Populations:
         """New populations, drawn from the prior or, on the nearby path, from `origin`."""
-        particles = (self.particles or 256 * -(-target.dimension // 8)) * 2**doublings
+        particles = (
+            self.particles or populations.population_size(target.dimension)
+        ) * 2**doublings
         most_moves = (16 + 2 * target.dimension) * (1 + doublings)
         shape = self.populations, particles
         return populations.start(target, rng, shape, path, resolution, most_moves, origin)
@@ -148,8 +150,11 @@ class AbstractSearch(AbstractMethod[Search]):
         else:
             state = self._collect(target, state, rng)
         resolution = state.current.resolution
-        doubtful = state.misfit or not state.finishers
-        if doubtful and self.anneal == "auto" and "likelihood" not in state.paths:
+        untried = self.anneal == "auto" and "likelihood" not in state.paths
+        if untried and (
+            not state.finishers
+            or (state.misfit and populations.fits_poorly(target, state.current))
+        ):
             return _attempt(state, self.start(target, rng, "likelihood", resolution))
 
         leaders, best, failure = [], None, "every population met a zero likelihood"

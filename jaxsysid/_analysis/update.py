@@ -1,0 +1,129 @@
+"""`update`: carry a posterior forward as data arrive."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .._driver import result
+from .._driver.fit import fit_target
+from .._dynamics.control import Resolution
+from .._methods.base import AbstractMethod, Info, Outcome, Rng
+from .._methods.parts import mixture
+from .._methods.parts.populations import population_size
+from .._methods.parts.search import Search
+from .._methods.tmcmc import TMCMC
+from .._target.program import Model
+from .._target.target import Target
+from .criteria import mean_log_likelihood
+
+# Beyond this many standard deviations the system has changed, and the best mode may
+# lie far from the old posterior.
+_CHANGED = 5.0
+
+
+def update(
+    model: Model,
+    fit: xr.DataTree,
+    *args: Any,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> xr.DataTree:
+    """The posterior for a longer record, or for more records, starting from `fit`.
+
+    Args:
+        model: The program that was fitted.
+        fit: Its converged result, with an evidence.
+        *args: The model's arguments with all the data: the earlier samples and the new.
+        seed: The same seed gives the same result.
+        progress: As in `fit`.
+
+    Returns:
+        A result like a fresh fit's. Its `attrs` add the `log_evidence_increment` that the
+        new samples brought, the `expected_increment` for an unchanged system with its
+        `expected_increment_sd`, and the `surprise`: the shortfall in those standard
+        deviations. A surprise above 4 or so marks a change.
+    """
+    draws, target = result.read_draws(fit), Target(model, args)
+    _check(fit, draws, target)
+    count = fit["posterior"].sizes["chain"] * fit["posterior"].sizes["draw"]
+    values = {name: x.reshape(count, *x.shape[2:]) for name, x in draws.items()}
+    theta = target.program.unconstrain(values, count, np.random.default_rng(seed))
+    method = Update(theta[np.isfinite(theta).all(1)], result.read_resolution(fit))
+    new = _with_increment(fit, fit_target(target, "update", method, seed, progress, None))
+    if new.attrs["surprise"] > _CHANGED:
+        fresh = fit_target(target, "refit", TMCMC(), seed, progress, None)
+        if not fresh.attrs["log_evidence"] < new.attrs["log_evidence"]:
+            return _with_increment(fit, fresh)
+    return new
+
+
+class Update(AbstractMethod[Search]):
+    """TMCMC whose first attempt tempers from the earlier posterior."""
+
+    theta: np.ndarray
+    resolution: Resolution
+
+    def begin(self, problem: Target, rng: Rng) -> Search:
+        origin = mixture.fit_best(rng, self.theta).widened()
+        brief = TMCMC(particles=population_size(problem.dimension, 16))
+        return Search(
+            brief.start(problem, rng, "nearby", self.resolution, 0, origin), ("nearby",)
+        )
+
+    def step(
+        self, problem: Target, state: Search, rng: Rng
+    ) -> tuple[Search | Outcome, Info]:
+        return TMCMC().step(problem, state, rng)
+
+
+def _check(fit: xr.DataTree, draws: dict[str, np.ndarray], target: Target) -> None:
+    if not np.isfinite(fit.attrs.get("log_evidence", np.nan)):
+        raise ValueError(
+            "update needs a converged fit by a method that gives the evidence."
+        )
+    latents = target.program.latents
+    for name, x in draws.items():
+        if name not in latents or latents[name].shape != x.shape[2:]:
+            raise ValueError(
+                f"The model no longer has a latent site {name!r} of shape {x.shape[2:]}. "
+                "Pass the model that was fitted, or fit afresh."
+            )
+    now = result.scored_data(target)
+    kept = now["observations"] >= fit.attrs["observations"]
+    if kept and now["data_digest"] and "observed_data" in fit.children:
+        old = np.concatenate(
+            [x.to_numpy().ravel() for x in fit["observed_data"].data_vars.values()]
+        )
+        new = np.concatenate([x.ravel() for x in target.survey.data.values()])
+        kept = np.isin(old[~np.isnan(old)], new).all()
+    if not kept:
+        raise ValueError(
+            "The arguments lack samples that the fit has seen. update takes all the "
+            "data: the longer record, or the earlier records and the new ones."
+        )
+
+
+def _with_increment(old: xr.DataTree, new: xr.DataTree) -> xr.DataTree:
+    """If nothing changed, new samples score as old ones did, less the Ockham term."""
+    before = int(old.attrs["observations"])
+    added = int(new.attrs["observations"]) - before
+    scatter = 0.0
+    for site in old["log_likelihood"].data_vars.values():
+        terms = np.atleast_1d(site.to_numpy().mean((0, 1)))
+        scatter += float(
+            ((terms - terms.mean(int(np.argmax(terms.shape)), keepdims=True)) ** 2).sum()
+        )
+    # The last term is the Monte Carlo error of the two mean log likelihoods.
+    sd = np.sqrt(
+        scatter * added / before * (1 + added / before) + new.attrs["parameters"] / 100
+    )
+    shortfall = mean_log_likelihood(old) * (1 + added / before) - mean_log_likelihood(new)
+    increment = new.attrs["log_evidence"] - old.attrs["log_evidence"]
+    new.attrs |= {
+        "log_evidence_increment": increment,
+        "expected_increment": increment + shortfall,
+        "expected_increment_sd": sd,
+        "surprise": shortfall / sd,
+    }
+    return new

@@ -1,0 +1,219 @@
+"""A run's state on disk: one file, replaced atomically."""
+
+import dataclasses
+import json
+import os
+import re
+import time
+import zipfile
+import zlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from .._dynamics.control import Resolution
+from .._methods.base import Info
+from .._target.forward import Forward
+from .._target.summary import summarise
+from .._target.target import SEGMENTS, Target
+from .result import FORMAT_VERSION, arguments_digest, digest
+from .storage import decode, encode
+
+type Location = str | os.PathLike[str] | None
+
+# Stages can be much shorter than a write, so writes are at least this far apart.
+_SECONDS_BETWEEN_WRITES = 1.0
+_PROBES, _FINE = 8, Resolution(substeps=4)
+
+
+class Snapshot(NamedTuple):
+    """A run after some steps. `simulations` has an entry for each model."""
+
+    state: Any
+    steps: int
+    history: tuple[Info, ...]
+    simulations: tuple[float, ...]
+
+
+class Checkpoint:
+    """The file at `path`, for one run: these models, data, method and seed."""
+
+    def __init__(
+        self, path: str | os.PathLike[str], targets: Sequence[Target], settings: Any
+    ):
+        self.path = Path(path)
+        self._identity = {
+            "data": [_data(target) for target in targets],
+            "model": [_layout(target) for target in targets],
+            "settings": _describe(settings),
+        }
+        self._behaviour = np.concatenate([_behaviour(target) for target in targets])
+        self._due = -np.inf
+
+    def load(self) -> Snapshot | None:
+        """The stored state, if there is one. A file from another run is refused."""
+        if jax.process_count() > 1:
+            return self._load_everywhere()
+        return self._read() if self.path.exists() else None
+
+    def save(self, snapshot: Snapshot, now: bool = False) -> None:
+        """Write the state if it is due. Of several processes, only the first writes."""
+        if jax.process_index() or not (now or time.monotonic() >= self._due):
+            return
+        start, arrays = time.monotonic(), {}
+        header = {
+            "format_version": FORMAT_VERSION,
+            "identity": self._identity,
+            "snapshot": encode(tuple(snapshot), arrays),
+        }
+        arrays |= {
+            "header": np.array(json.dumps(header).encode()),
+            "behaviour": self._behaviour,
+        }
+        write_atomically(self.path, partial(np.savez, allow_pickle=False, **arrays))
+        spent = time.monotonic() - start
+        self._due = time.monotonic() + max(_SECONDS_BETWEEN_WRITES, 20 * spent)
+
+    def _load_everywhere(self) -> Snapshot | None:
+        snapshot = self._read() if self.path.exists() else None
+        # This also keeps the writer from replacing the file while others still read it.
+        steps = multihost_utils.process_allgather(
+            np.array(snapshot.steps if snapshot else -1)
+        )
+        if np.ptp(steps):
+            raise ValueError(
+                f"The processes see different files at {self.path}. Put the checkpoint "
+                "on a file system that they share."
+            )
+        return snapshot
+
+    def _read(self) -> Snapshot:
+        try:
+            with self.path.open("rb") as file:
+                arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+            header = json.loads(arrays["header"].item())
+            version, identity = header["format_version"], header["identity"]
+        except (
+            ValueError,
+            KeyError,
+            TypeError,
+            IsADirectoryError,
+            EOFError,
+            zipfile.BadZipFile,
+        ) as error:
+            raise ValueError(
+                f"{self.path} is not a jaxsysid checkpoint, or is damaged. It was left "
+                "as it is; choose another path."
+            ) from error
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"{self.path} has format {version}, from a newer jaxsysid. Upgrade."
+            )
+        changed = [part for part, own in self._identity.items() if identity[part] != own]
+        if not changed and not _same(arrays["behaviour"], self._behaviour):
+            changed = ["model"]
+        if changed:
+            detail = f" ({identity['settings']})" if "settings" in changed else ""
+            raise ValueError(
+                f"The checkpoint {self.path} belongs to a run with different "
+                f"{' and '.join(changed)}{detail}. It was left as it is; choose another "
+                "path, or delete it to start afresh."
+            )
+        return Snapshot(*decode(header["snapshot"], arrays))
+
+
+def within(folder: Location, name: str) -> Path | None:
+    """The checkpoint of one of several runs. Any name is safe as a file's."""
+    if folder is None:
+        return None
+    if Path(folder).is_file():
+        raise ValueError(
+            f"Several runs need a folder as their checkpoint, but {folder} is a file."
+        )
+    # The checksum keeps apart names that differ only in case, or after the cut.
+    label = re.sub(r"[^A-Za-z0-9]+", "-", str(name))[:60]
+    return Path(folder) / f"{label}-{zlib.crc32(str(name).encode()):08x}.npz"
+
+
+def write_atomically(path: Path, write: Callable[[Any], None]) -> None:
+    """Replace `path` by what `write(file)` produces, or leave it as it was."""
+    draft = path.with_name(path.name + ".partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        message = f"Could not write {path} ({error.strerror}); what it held is unchanged."
+        raise OSError(error.errno, message) from error
+    finally:
+        if draft.parent.is_dir():
+            draft.unlink(missing_ok=True)
+
+
+def _data(target: Target) -> str:
+    """The data, whether they are arguments or the model closes over them."""
+    program = target.program
+    records = [
+        record
+        for record in program.records
+        if all(isinstance(x, np.ndarray) for x in jax.tree.leaves(record))
+    ]
+    holds = "".join(f" {record.hold} {record.periodic}" for record in records)
+    return arguments_digest((program.args, records, list(program.data.values()))) + holds
+
+
+def _layout(target: Target) -> str:
+    shapes = {name: latent.shape for name, latent in target.program.latents.items()}
+    return f"{shapes} {target.program.observed}"
+
+
+def _behaviour(target: Target) -> np.ndarray:
+    """What the program computes at a few points, which any real edit changes."""
+    program, spent = target.program, target.simulations
+    rng = np.random.default_rng(0)
+    found = summarise(target, target.draw_prior(rng, _PROBES), _FINE, likelihood=False)
+    values = {name: found.values[name] for name in program.latents}
+    parts = [found.log_prior, *values.values()]
+    if program.noise_free:
+        outputs = Forward(program, values, _PROBES, rng)(_FINE)
+        parts += [x.reshape(_PROBES, -1)[:, :4096] for x in outputs.values()]
+    else:
+        edges = np.geomspace(1, target.length, SEGMENTS).round().astype(int).tolist()
+        parts.append(target.evaluate(target.draw_prior(rng, _PROBES), _FINE, edges))
+    target.simulations = spent
+    return np.concatenate([np.ravel(part) for part in parts])
+
+
+def _same(stored: np.ndarray, own: np.ndarray) -> bool:
+    return stored.shape == own.shape and np.allclose(stored, own, 1e-7, 0, equal_nan=True)
+
+
+def _describe(item: Any) -> str:
+    """Settings as text that is the same in every process."""
+    if dataclasses.is_dataclass(item) and not isinstance(item, type):
+        fields = [
+            f"{f.name}={_describe(getattr(item, f.name))}"
+            for f in dataclasses.fields(item)
+        ]
+        return f"{type(item).__name__}({', '.join(fields)})"
+    if isinstance(item, dict):
+        return ", ".join(f"{key}={_describe(value)}" for key, value in item.items())
+    if isinstance(item, tuple | list):
+        return f"[{', '.join(map(_describe, item))}]"
+    if isinstance(item, np.ndarray | jax.Array):
+        return digest(item)
+    if isinstance(item, partial):
+        return _describe([item.func, item.args, item.keywords])
+    return (
+        getattr(item, "__qualname__", type(item).__name__)
+        if callable(item)
+        else str(item)
+    )

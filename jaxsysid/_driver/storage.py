@@ -1,0 +1,50 @@
+"""Nested states as JSON and plain arrays, so that nothing is ever pickled."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._dynamics.control import Resolution
+from .._methods.base import Value
+from .._target.bend import Bend
+
+_RECORDS = {kind.__name__: kind for kind in (Resolution, Bend)}
+
+
+def encode(item: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """`item` as JSON values. Its arrays go into `arrays`, and are referred to by key."""
+    if isinstance(item, np.ndarray | np.generic):
+        key = f"array{len(arrays)}"
+        arrays[key] = np.asarray(item)
+        return {"array" if isinstance(item, np.ndarray) else "scalar": key}
+    if item is None or isinstance(item, bool | int | float | str):
+        return item
+    if isinstance(item, Value):
+        names = [field.name for field in dataclasses.fields(item)]  # pyright: ignore
+    elif type(item) in _RECORDS.values():
+        names = item._fields
+    elif isinstance(item, Mapping):
+        return {"mapping": {key: encode(value, arrays) for key, value in item.items()}}
+    elif type(item) in (tuple, list):
+        return [encode(value, arrays) for value in item]
+    else:
+        raise TypeError(f"A checkpoint cannot hold a {type(item).__name__}.")
+    fields = {name: encode(getattr(item, name), arrays) for name in names}
+    return {"class": type(item).__name__, "fields": fields}
+
+
+def decode(item: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    if isinstance(item, list):
+        return tuple(decode(value, arrays) for value in item)
+    if not isinstance(item, dict):
+        return item
+    if "array" in item:
+        return arrays[item["array"]]
+    if "scalar" in item:
+        return arrays[item["scalar"]][()]
+    if "mapping" in item:
+        return {key: decode(value, arrays) for key, value in item["mapping"].items()}
+    kind = (Value.classes | _RECORDS)[item["class"]]
+    return kind(**{name: decode(x, arrays) for name, x in item["fields"].items()})

@@ -1,0 +1,98 @@
+"""The default method on dynamical systems, against independent answers."""
+
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from oscillators import OSCILLATORS, Oscillator, errors, linear
+from problems import CUBIC_QUINTIC, cubic_quintic, cubic_quintic_record, silverbox_scores
+from scipy import signal, special
+
+import jaxsysid as jsi
+
+
+def assert_right(fit, expected):
+    found = errors(fit, expected)
+    assert abs(found["evidence"]) < min(0.15, 4 * fit.attrs["log_evidence_se"] + 0.05)
+    assert found["mean"] < 0.2
+    assert found["sd"] < 0.15
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cubic_quintic(seed):
+    fit = jsi.fit(cubic_quintic, cubic_quintic_record(), seed=seed)
+    assert_right(fit, CUBIC_QUINTIC)
+    assert fit.attrs["simulations"] <= 200_000
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "hundred cycles",
+        "coarse samples",
+        "blow-ups",
+        "friction",
+        "micro",
+        "shifted",
+        "centred",
+    ],
+)
+def test_oscillators(name):
+    oscillator = OSCILLATORS[name]
+    record = oscillator.record()
+    fit = jsi.fit(oscillator.model, record)
+    assert_right(fit, oscillator.reference(record, draws=4096))
+    if name == "blow-ups":
+        assert 0.2 < fit.attrs["failed_share"] < 0.5
+    if name == "coarse samples":
+        assert fit.attrs["substeps"] > 1
+
+
+def test_a_wrong_model_still_gets_its_best_mode():
+    """A linear model of a Duffing record has a peak for every count of cycles."""
+    record = OSCILLATORS["duffing"].record().replace(hold="zero")
+
+    def fixed_damping(record):
+        k = numpyro.sample("k", dist.Uniform(5, 500))
+        sigma = numpyro.sample("sigma", dist.LogUniform(1e-5, 10))
+        z, _ = jsi.simulate(
+            lambda t, x, u: linear({"c": 0.05, "k": k}, x, u), record, (0.0, 0.0)
+        )
+        numpyro.sample("y", dist.Normal(z, sigma), obs=record.y)
+
+    grid, half = np.linspace(5, 500, 4000), len(record) / 2
+    squares = []
+    for k in grid:
+        top, bottom, _ = signal.cont2discrete(([1], [1, 0.05, k]), record.dt)
+        squares.append(((signal.lfilter(top[0], bottom, record.u) - record.y) ** 2).sum())
+    # The noise level is integrated out in closed form.
+    marginal = (
+        special.gammaln(half)
+        - half * np.log(np.pi * np.array(squares))
+        - np.log(2 * np.log(1e6))
+    )
+    expected = special.logsumexp(marginal) - np.log(len(grid))
+    assert jsi.fit(fixed_damping, record).attrs["log_evidence"] == pytest.approx(
+        expected, abs=0.1
+    )
+
+
+def test_the_lead_in_of_a_periodic_record_is_chosen():
+    lines = 2j * np.pi * np.fft.rfftfreq(128, 0.02)
+    spectrum = np.exp(2j * np.pi * np.random.default_rng(0).random(65)) * (
+        abs(lines) < 15
+    )
+    y = np.fft.irfft(spectrum / (lines**2 + 0.2 * lines + 50))
+    y += np.random.default_rng(1).normal(0, 0.01 * y.std(), 128)
+    record = jsi.Record(u=np.fft.irfft(spectrum), y=y, dt=0.02, periodic=True)
+    priors = {"c": (0.2, dist.Uniform(0.05, 2)), "k": (50, dist.Uniform(5, 200))}
+    fit = jsi.fit(Oscillator(linear, priors).model, record)
+    for name, (truth, _) in priors.items():
+        assert abs(fit.posterior[name].mean() - truth) < 3 * fit.posterior[name].std()
+    assert fit.posterior["sigma"].mean() < 0.012 * y.std()
+
+
+def test_silverbox(published):
+    scores = silverbox_scores(published)
+    assert scores["k"] == pytest.approx(0.990, rel=0.01)
+    assert scores["arrow_mV"] <= 0.42
