@@ -1,0 +1,1 @@
+"""One module for each published data set. Every choice uses its training data alone."""
