@@ -87,7 +87,7 @@ def _read(options: Namespace) -> tuple[Record, str]:
         raise ValueError(_as_options(str(error))) from None
     paths = [str(file.resolve()) for file in options.files]
     keywords = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
-    source = f"jsi.read({paths if paths[1:] else paths[0]!r}, {keywords})"
+    source = f"record = jsi.read({paths if paths[1:] else paths[0]!r}, {keywords})"
     if options.samples:
         start, stop = options.samples
         stop = len(record) if stop is None else stop

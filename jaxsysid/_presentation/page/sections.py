@@ -54,7 +54,7 @@ _NOT_SIMULATED = (
 
 
 def summary(result: Any, ranking: pd.DataFrame, found: Sequence[Findings]) -> Markup:
-    """The verdict. An identification adds its warnings, equation, terms and notes."""
+    """The verdict. An identification adds its warnings, equation, terms and more."""
     alarms = [*getattr(result, "warnings", ()), *verdict.alarms(found)]
     parts = [bullets(dict.fromkeys(alarms), class_="alarms")]
     parts.append(tag("h2", verdict.headline(ranking)))
@@ -76,7 +76,11 @@ def summary(result: Any, ranking: pd.DataFrame, found: Sequence[Findings]) -> Ma
     best = found[0]
     notes = [*getattr(result, "notes", ())]
     notes += [verdict.accuracy(best.name, x) for x in best.unseen if x.scores]
-    return tag("section", *parts, bullets(notes, class_="notes"), id="verdict")
+    parts.append(bullets(notes, class_="notes"))
+    if priors := getattr(result, "priors", None):
+        listed = bullets(f"{name}: {prior}" for name, prior in priors.items())
+        parts.append(tag("details", tag("summary", "Priors"), listed))
+    return tag("section", *parts, id="verdict")
 
 
 def comparison(ranking: pd.DataFrame, found: Sequence[Findings], show: Show) -> Markup:
