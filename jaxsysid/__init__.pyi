@@ -6,6 +6,8 @@ from ._analysis.checks.identifiability import identifiability as identifiability
 from ._analysis.checks.residuals import residuals as residuals
 from ._analysis.compare import compare as compare
 from ._analysis.criteria import waic as waic
+from ._analysis.identify.identification import Identification as Identification
+from ._analysis.identify.identify import identify as identify
 from ._analysis.predict import predict as predict
 from ._analysis.select import Selection as Selection
 from ._analysis.select import select as select

@@ -1,5 +1,6 @@
 """The default method on dynamical systems, against independent answers."""
 
+import jax
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -43,7 +44,14 @@ def test_oscillators(name):
     fit = jsi.fit(oscillator.model, record)
     assert_right(fit, oscillator.reference(record, draws=4096))
     if name == "blow-ups":
-        assert 0.2 < fit.attrs["failed_share"] < 0.5
+        rng = np.random.default_rng(0)
+        draws = {
+            name: rng.uniform(prior.low, prior.high, 2000)
+            for name, (_, prior) in oscillator.parameters.items()
+        }
+        ends = jax.vmap(lambda p: oscillator.response(p, record, 8)[-1])(draws)
+        share = 1 - np.isfinite(ends).mean()
+        assert fit.attrs["failed_share"] == pytest.approx(share, abs=0.05)
     if name == "coarse samples":
         assert fit.attrs["substeps"] > 1
 

@@ -7,11 +7,7 @@ import xarray as xr
 
 from .._driver import result
 from .._driver.fit import fit_target
-from .._dynamics.control import Resolution
-from .._methods.base import AbstractMethod, Info, Outcome, Rng
-from .._methods.parts import mixture
-from .._methods.parts.populations import population_size
-from .._methods.parts.search import Search
+from .._methods.onwards import Onwards
 from .._methods.tmcmc import TMCMC
 from .._target.program import Model
 from .._target.target import Target
@@ -49,32 +45,13 @@ def update(
     count = fit["posterior"].sizes["chain"] * fit["posterior"].sizes["draw"]
     values = {name: x.reshape(count, *x.shape[2:]) for name, x in draws.items()}
     theta = target.program.unconstrain(values, count, np.random.default_rng(seed))
-    method = Update(theta[np.isfinite(theta).all(1)], result.read_resolution(fit))
+    method = Onwards(theta, result.read_resolution(fit))
     new = _with_increment(fit, fit_target(target, "update", method, seed, progress, None))
     if new.attrs["surprise"] > _CHANGED:
         fresh = fit_target(target, "refit", TMCMC(), seed, progress, None)
         if not fresh.attrs["log_evidence"] < new.attrs["log_evidence"]:
             return _with_increment(fit, fresh)
     return new
-
-
-class Update(AbstractMethod[Search]):
-    """TMCMC whose first attempt tempers from the earlier posterior."""
-
-    theta: np.ndarray
-    resolution: Resolution
-
-    def begin(self, problem: Target, rng: Rng) -> Search:
-        origin = mixture.fit_best(rng, self.theta).widened()
-        brief = TMCMC(particles=population_size(problem.dimension, 16))
-        return Search(
-            brief.start(problem, rng, "nearby", self.resolution, 0, origin), ("nearby",)
-        )
-
-    def step(
-        self, problem: Target, state: Search, rng: Rng
-    ) -> tuple[Search | Outcome, Info]:
-        return TMCMC().step(problem, state, rng)
 
 
 def _check(fit: xr.DataTree, draws: dict[str, np.ndarray], target: Target) -> None:

@@ -44,7 +44,7 @@ class Rows:
     ):
         mesh = _mesh()
         self.kernel = _kernel(function, mesh, bool(singly))
-        self.shared = jax.device_put(shared, NamedSharding(mesh, jax.P()))
+        self.shared = _replicate(shared)
         self.batch = mesh.size * _batch_size(width, mesh.size)
         self.batches = 1 if wide_output else max(1, _ROWS_PER_CALL // self.batch)
         if singly:
@@ -129,6 +129,16 @@ def _kernel(
     # Every process runs the same method, so each needs every row's result.
     gathered = jax.P() if jax.process_count() > 1 else rows
     return jit(sharded, out_shardings=NamedSharding(mesh, gathered))
+
+
+def _replicate(shared: PyTree) -> PyTree:
+    sharding = NamedSharding(_mesh(), jax.P())
+    if jax.process_count() == 1:
+        return jax.device_put(shared, sharding)
+    # `device_put` would compare the processes' copies, and NaN is never equal.
+    return jax.tree.map(
+        lambda x: jax.make_array_from_callback(np.shape(x), sharding, lambda _: x), shared
+    )
 
 
 def _spread(block: np.ndarray) -> Any:

@@ -41,7 +41,7 @@ class NumpyroKernel(AbstractChains):
             num_samples=self.draws * state.thin,
             thinning=state.thin,
             num_chains=len(z),
-            chain_method="vectorized",
+            chain_method="vectorized" if ensemble else "sequential",
             progress_bar=False,
         )
         counted = ("num_steps",) if hasattr(kernel, "_max_tree_depth") else ()

@@ -20,6 +20,7 @@ _ADAPTATION_DRAWS = 2048
 _MOST_ADAPTATIONS = 6
 _MOST_DRAWS = 2**17
 _FITTED_ROWS = 8192
+_POOR = 0.01
 
 
 class Estimate(Value):
@@ -52,6 +53,10 @@ class Estimate(Value):
         tame = self.pareto_k < 0.7 or weights.normalise(self.log_weights).max() < 0.005
         return self.effective_size >= 600 and tame
 
+    @property
+    def attrs(self) -> dict[str, float]:
+        return {"pareto_k": self.pareto_k, "importance_ess": self.effective_size}
+
     def draws(self, rng: Rng, *shape: int) -> np.ndarray:
         """Equally weighted draws in random order, `(*shape, d)`."""
         rows = weights.resample(rng, self.log_weights, int(np.prod(shape)))
@@ -65,23 +70,35 @@ def draw(rng: Rng, log_density: LogDensity, proposal: Mixture, count: int) -> Es
 
 
 def estimate(
-    rng: Rng, log_density: LogDensity, particles: np.ndarray, effective_size: int
+    rng: Rng,
+    log_density: LogDensity,
+    particles: np.ndarray,
+    effective_size: int,
+    patient: bool = True,
 ) -> Estimate:
-    """Adapt a proposal, starting from the rows `particles`, and then draw from it."""
+    """Adapt a proposal, starting from the rows `particles`, and then draw from it.
+
+    Unless `patient`, it ends with an unreliable estimate as soon as a proposal is poor.
+    """
     bend = fit_bend(particles) or no_bend(particles.shape[1])
-    found = _estimate(
-        rng,
-        lambda x: log_density(bend.restore(x)),
-        bend.straighten(particles),
-        effective_size,
-    )
+
+    def density(straight: np.ndarray) -> np.ndarray:
+        return log_density(bend.restore(straight))
+
+    least = 0.0 if patient else _POOR
+    proposal, found = _adapt(rng, density, bend.straighten(particles), least)
+    if found.effective_size >= least * len(found.theta):
+        found = _extend(rng, density, proposal, found, effective_size)
     return found.replace(theta=bend.restore(found.theta))
 
 
-def _estimate(
-    rng: Rng, log_density: LogDensity, particles: np.ndarray, effective_size: int
+def _extend(
+    rng: Rng,
+    log_density: LogDensity,
+    proposal: Mixture,
+    found: Estimate,
+    effective_size: int,
 ) -> Estimate:
-    proposal, found = _adapt(rng, log_density, particles)
     while len(found.theta) < _MOST_DRAWS:
         count = len(found.theta)
         needed = count * effective_size / max(found.effective_size, 1)
@@ -125,7 +142,7 @@ def bridge_evidence(
 
 
 def _adapt(
-    rng: Rng, log_density: LogDensity, particles: np.ndarray
+    rng: Rng, log_density: LogDensity, particles: np.ndarray, least: float
 ) -> tuple[Mixture, Estimate]:
     """Refit the mixture to its own weighted draws until it is efficient.
 
@@ -139,7 +156,8 @@ def _adapt(
         proposal = mixture.fit_best(rng, *_thinned(rng, rows, mass)).widened()
         trial = draw(rng, log_density, proposal, count)
         efficiency = trial.effective_size / count
-        if efficiency > 0.55:
+        stalled = 0.2 < efficiency < 1.2 * best_efficiency
+        if efficiency > 0.45 or stalled or efficiency < least:
             return proposal, trial
         if efficiency > best_efficiency:
             best, best_efficiency = proposal, efficiency

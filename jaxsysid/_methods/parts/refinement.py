@@ -20,7 +20,7 @@ from .populations import Populations
 LIMIT = Resolution(substeps=256, lead_in=256)
 
 # The change that is allowed on the way, and at the end.
-ROUGH, QUIET = 0.5, 0.05
+ROUGH, QUIET = 0.5, 0.07
 _PROBES = 128
 _OPENING_TERMS = 64
 
@@ -99,7 +99,7 @@ def settle_draws(
 
 def with_solver_error(outcome: Outcome, error: float) -> Outcome:
     """Put the change that `settle` left into the error bar, or fail if it is large."""
-    if error > 4 * QUIET:
+    if error > 3 * QUIET:
         failure = (
             f"the log likelihood still changes by {error:.2g} when the solver's step is "
             "halved or the lead-in doubled; smooth the field, use an implicit solver if "

@@ -102,11 +102,7 @@ def by_importance(
     annealed = float(np.median([leader.log_evidence for leader in agreeing or leaders]))
     if annealed > found.log_evidence + 2 + target.dimension / 2:
         failure = failure or "annealing found more evidence than importance sampling did"
-    attrs = {
-        "annealed_log_evidence": annealed,
-        "pareto_k": found.pareto_k,
-        "importance_ess": found.effective_size,
-    }
+    attrs = {"annealed_log_evidence": annealed, **found.attrs}
     evidence = found.log_evidence, found.standard_error
     return Outcome(found.draws(rng, chains, draws), resolution, failure, *evidence, attrs)
 

@@ -1,0 +1,1 @@
+"""From a record alone to its equation of motion."""

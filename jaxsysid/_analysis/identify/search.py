@@ -1,0 +1,236 @@
+"""A stepwise search over structures, on a record that lengthens as the model improves."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._records.hold import HOLDS
+from ..._records.record import Record
+from .least_squares import Candidate, Responses, optimise
+from .space import TERMS, Parts, Space
+
+_STARTS = 32
+_FIRST_CYCLES, _SEARCH_CYCLES = 1.5, 10
+_MOST_ROUNDS = 10
+_MOST_SUBSTEPS = 32
+# Beyond this growth of a disturbance the response is chaotic, and no more is fitted.
+_CHAOTIC = 300.0
+# Another hold must win by this many nats.
+_HOLD_MARGIN = 3.0
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The structures tried on the final stretch, best first, and the step used."""
+
+    candidates: list[Candidate]
+    record: Record
+    substeps: int
+
+
+def search(
+    space: Space,
+    record: Record,
+    rng: np.random.Generator,
+    report: Callable[[float], None],
+) -> Findings:
+    """Find the best structures. `report` is told the share of the record reached."""
+    responses, cycle = Responses(space, record), space.scales.cycle
+    substeps = int(np.clip(np.ceil(24 / cycle), 1, 8))
+    samples = min(max(round(_SEARCH_CYCLES * cycle), 250), len(record))
+    best, end = _open(responses, samples, substeps, rng), len(record)
+    holds_tried = record.u is None
+    while True:
+        found = _stepwise(responses, best, samples, substeps)
+        best = found[0]
+        if not holds_tried and (samples == end or samples > 2 * _SEARCH_CYCLES * cycle):
+            holds_tried, earlier = True, responses
+            responses, best = _choose_hold(responses, best, samples, substeps)
+            if responses is not earlier:
+                continue
+        finer = _needed_substeps(responses, best, samples, substeps)
+        report(samples / end)
+        if samples == end and finer == substeps:
+            break
+        substeps = finer
+        best, reached, chaotic = _lengthen(
+            responses, best, samples, min(3 * samples, end), substeps
+        )
+        samples, end = reached, reached if chaotic else end
+    found = _stepwise(responses, best, samples, substeps, found, swaps=True)
+    return Findings(found, responses.record[:samples], substeps)
+
+
+def _open(
+    responses: Responses, samples: int, substeps: int, rng: np.random.Generator
+) -> Candidate:
+    """A flexible structure on the first cycles, from many starts of which few survive."""
+    space = responses.space
+    parts = frozenset(
+        {"cubic", "quintic", "offset"} | {"input_offset"} & set(space.faults)
+    )
+    starts = [
+        Candidate(parts, _random_start(responses, index, rng)) for index in range(_STARTS)
+    ]
+    length = min(max(round(_FIRST_CYCLES * space.scales.cycle), 40), samples)
+    while True:
+        found = optimise(responses, starts, length, substeps, 12, coloured=False)
+        found.sort(key=lambda candidate: candidate.cost)
+        if not np.isfinite(found[0].cost):
+            raise ValueError("No oscillator could be simulated with this input.")
+        if length == samples:
+            return found[0]
+        starts, length = (
+            found[: max(4, 2 * len(found) // 3)],
+            min(round(1.5 * length), samples),
+        )
+
+
+def _random_start(
+    responses: Responses, index: int, rng: np.random.Generator
+) -> np.ndarray:
+    space, scales = responses.space, responses.space.scales
+    z, mass = scales.amplitude, scales.mass
+    if "m" in space.priors:
+        mass *= np.exp(rng.normal(0, 0.7))
+    stiffness = mass * (scales.frequency * np.exp(rng.normal(0, 0.4))) ** 2
+    # A reversed sensor cannot be told in a free decay.
+    gain = -1.0 if index % 2 and space.excitation != "none" else 1.0
+    first = float(np.nanmean(responses.record.y[:2]))
+    values = {
+        "c": 0.2 * mass * scales.frequency,
+        "k": stiffness,
+        "offset": scales.output[0],
+    }
+    if index % 8 >= 6:
+        # Two wells, about the sensor's zero.
+        well = max(0.6 * z, abs(scales.output[0]) * (scales.order == 0))
+        values |= {"k": -stiffness / 2, "k3": stiffness / 2 / well**2, "offset": 0.0}
+        values["x0_z"] = well * rng.choice([-1, 1])
+    if scales.order < 2 and not space.excitation.endswith("displacement"):
+        values[("x0_z", "x0_v")[scales.order]] = gain * (first - values["offset"])
+    row = np.append(np.zeros(len(responses.names)), gain)
+    for name, value in values.items():
+        row[responses.names.index(name)] = value / space.priors[name].scale
+    if "m" in space.priors:
+        row[0] = np.log(mass / space.priors["m"].median) / space.priors["m"].scale
+    return row
+
+
+def _lengthen(
+    responses: Responses, best: Candidate, samples: int, goal: int, substeps: int
+) -> tuple[Candidate, int, bool]:
+    """Follow the peak to `goal` samples, or to where the response turns out chaotic."""
+    cycle = round(responses.space.scales.cycle)
+    while samples < goal:
+        longer = min(round(1.3 * samples), goal)
+        (ahead,) = optimise(responses, [best], longer, substeps, 1)
+        tame = longer
+        if np.isfinite(ahead.cost):
+            tame = int(
+                np.searchsorted(
+                    ahead.growth, _CHAOTIC * ahead.growth[min(cycle, longer - 1)]
+                )
+            )
+        reached = max(tame, samples)
+        (moved,) = optimise(responses, [best], reached, substeps, 12)
+        if not np.isfinite(moved.cost):
+            # It blows up further on, so give it back the shape that cannot.
+            stable = [
+                _with_parts(
+                    responses, best, best.parts - {"cubic", "quintic", "quadratic"}
+                )
+            ]
+            (moved,) = optimise(responses, stable, reached, substeps, 12)
+            if not np.isfinite(moved.cost):
+                return best, samples, True
+        best, samples = moved, reached
+        if reached < longer:
+            return best, samples, True
+    return best, samples, False
+
+
+def _stepwise(
+    responses: Responses,
+    start: Candidate,
+    samples: int,
+    substeps: int,
+    known: Iterable[Candidate] = (),
+    swaps: bool = False,
+) -> list[Candidate]:
+    """Add and drop parts until the best structure is better than all its neighbours."""
+    tried = {candidate.parts: candidate for candidate in known}
+    best = optimise(responses, [start], samples, substeps, 20)[0]
+    tried[best.parts] = best
+    options = [*TERMS, *responses.space.faults]
+    for _ in range(_MOST_ROUNDS):
+        wanted = {best.parts ^ {part} for part in options}
+        if swaps:
+            present, absent = best.parts & TERMS.keys(), TERMS.keys() - best.parts
+            wanted |= {best.parts ^ {old, new} for old in present for new in absent}
+        fresh = sorted(wanted - tried.keys(), key=sorted)
+        starts = [x for parts in fresh for x in _starts(responses, best, parts)]
+        if not starts:
+            break
+        found = optimise(responses, [best, *starts], samples, substeps, 15)
+        # Parts that are each of no use are dropped together, which saves rounds.
+        useless = {
+            p
+            for x in found
+            for p in best.parts - x.parts
+            if x.parts < best.parts and x.score > best.score
+        }
+        if len(useless) > 1:
+            lean = _with_parts(responses, best, best.parts - useless)
+            found += optimise(responses, [lean], samples, substeps, 15)
+        for candidate in found:
+            rival = tried.get(candidate.parts, candidate)
+            tried[candidate.parts] = max(rival, candidate, key=lambda x: x.score)
+        best = max(tried.values(), key=lambda candidate: candidate.score)
+    return sorted(tried.values(), key=lambda candidate: -candidate.score)
+
+
+def _with_parts(responses: Responses, source: Candidate, parts: Parts) -> Candidate:
+    columns = [*responses.columns(parts), -1]
+    row = np.zeros_like(source.row)
+    row[columns] = source.row[columns]
+    return Candidate(parts, row)
+
+
+def _starts(responses: Responses, source: Candidate, parts: Parts) -> list[Candidate]:
+    """The source with these parts; a new term starts at zero, with each of its shapes."""
+    start = _with_parts(responses, source, parts)
+    for name in (parts - source.parts) & TERMS.keys():
+        if len(TERMS[name].sites) > 1:
+            shape = np.eye(len(start.row))[responses.names.index(TERMS[name].sites[1])]
+            return [Candidate(parts, start.row + w * shape) for w in TERMS[name].starts]
+    return [start]
+
+
+def _choose_hold(
+    responses: Responses, best: Candidate, samples: int, substeps: int
+) -> tuple[Responses, Candidate]:
+    """What the input does between samples. A delay may be standing in for a hold."""
+    choices = [(best.score + _HOLD_MARGIN, responses, best)]
+    prompt = _with_parts(responses, best, best.parts - {"delay"})
+    for hold in HOLDS:
+        if hold != responses.record.hold:
+            other = Responses(responses.space, responses.record.replace(hold=hold))
+            found = optimise(other, [best, prompt], samples, substeps, 15)
+            choices += [(candidate.score, other, candidate) for candidate in found]
+    return max(choices, key=lambda choice: choice[0])[1:]
+
+
+def _needed_substeps(
+    responses: Responses, best: Candidate, samples: int, substeps: int
+) -> int:
+    """Enough that the solver's error could not pass for a term."""
+    known = np.isfinite(responses.record.y[:samples])
+    coarse = responses(best.row[None], samples, substeps)[0]
+    while substeps < _MOST_SUBSTEPS:
+        fine = responses(best.row[None], samples, 2 * substeps)[0]
+        if np.linalg.norm(best.colour.whiten(fine - coarse, known)) < 1.5:
+            break
+        coarse, substeps = fine, 2 * substeps
+    return substeps
