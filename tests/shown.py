@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 import xarray as xr
 
 import jaxsysid as jsi
-from jaxsysid._driver.result import data_group, draws_group, records_group
+from jaxsysid._driver.result import FORMAT_VERSION, data_group, draws_group, records_group
 from jaxsysid._presentation.commands.harvester import candidates, experiment
 
 HOSTILE = "</script><img src=x onerror=alert(1)> $\\frac{$ \"a\" & 'b' <!--"
@@ -59,6 +59,7 @@ def invented(seed=0, samples=300, parameters=3, name="w", **attrs):
         }
     )
     fit.attrs = {
+        "format_version": FORMAT_VERSION,
         "converged": 1,
         "failure": "",
         "method": "NestedSampling",

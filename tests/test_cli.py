@@ -1,5 +1,4 @@
 import json
-import runpy
 import subprocess
 import sys
 from functools import partial
@@ -90,34 +89,27 @@ def test_bad_input_gets_one_line(capsys, tmp_path, monkeypatch, arguments, messa
     assert [path.name for path in tmp_path.iterdir()] == ["rig.csv"]
 
 
-class Found(jsi.Selection):
-    """Stands in for the search, so that only the command is under test."""
-
-    equation = "z'' + 14 z + 0.22 tanh(40 z') = <u>"
-    terms = pd.Series({"coulomb": 1.0, "cubic": 0.02})
-    parameters = pd.DataFrame({"unit": {"Fc": "N"}})
-    warnings = ("A second mode is left over.",)
-    notes = ("Samples 0 to 199 were used.",)
-    given = 0
-
-    def script(self, source):
-        return f"import jaxsysid as jsi\n\n{source}\n"
-
-    def summary(self):
-        return {"equation": self.equation, "unknown": np.nan}
-
-
 def test_identify_reads_the_file_and_writes_its_results(capsys, tmp_path, monkeypatch):
     choice, unseen = harvester()
     calls, name = [], 'z\'); print("x") # <b>'
 
     def identify(record, **options):
+        """Stands in for the search, so that only the command is under test."""
         calls.append((record, options))
-        found = Found(*(getattr(choice, f) for f in choice.__dataclass_fields__))
-        vars(found).update(validation=unseen, priors={"Fc": "Uniform(0, 20)"})
-        return found
+        return jsi.Identification(
+            **{field: getattr(choice, field) for field in choice.__dataclass_fields__},
+            equation="z'' + 14 z + 0.22 tanh(40 z') = <u>",
+            terms=pd.Series({"coulomb": 1.0, "cubic": np.nan}),
+            parameters=pd.DataFrame({"unit": {"Fc": "N"}}),
+            warnings=("A second mode is left over.",),
+            notes=("Samples 0 to 199 were used.",),
+            priors={"Fc": "Uniform(0, 20)"},
+            validation=unseen,
+            given=0,
+            listing="",
+        )
 
-    monkeypatch.setitem(vars(jsi), "identify", identify)
+    monkeypatch.setattr("jaxsysid._presentation.commands.identify.identify", identify)
     monkeypatch.chdir(tmp_path)
     pd.DataFrame({"f": unseen.u, name: unseen.y}).to_csv("rig's.csv", index=False)
     options = "--measured velocity --dt 0.5 --samples 20: --mass 2 --seed 3 --json"
@@ -125,19 +117,22 @@ def test_identify_reads_the_file_and_writes_its_results(capsys, tmp_path, monkey
         capsys, "identify", "rig's.csv", "--input", 0, "--output", name, *options.split()
     )
     ((record, passed),) = calls
-    assert (code, json.loads(out)["unknown"], record.t[0]) == (0, None, 10)
+    assert (code, json.loads(out)["terms"]["cubic"], record.t[0]) == (0, None, 10)
     assert (passed["measured"], passed["mass"], passed["seed"]) == ("velocity", 2, 3)
 
     monkeypatch.chdir("jaxsysid-results")
-    reread = runpy.run_path("model.py")["record"]
+    exec(Path("model.py").read_text("utf-8").partition("fit = ")[0], script := {})
+    reread = script["record"]
     assert reread.output_names == (name,)
     np.testing.assert_allclose(reread.y, unseen.y[20:])
     with az.from_netcdf("fit.nc") as best, az.from_netcdf("other-fits.nc") as others:
         table = jsi.compare({"friction": best, **others.children})
     assert list(table.index) == ["friction", "viscous"]
     page = Path("dashboard.html").read_text("utf-8")
-    said = "second mode", "The data choose", "&lt;u&gt;", "cubic", "0 to 199", "On unseen"
-    places = [page.index(text) for text in (*said, "Uniform(0, 20)", "Fc (N)")]
+    said = "second mode", "most probable", "&lt;u&gt;", "coulomb", "0 to 199"
+    places = [
+        page.index(text) for text in (*said, "Uniform(0, 20)", "Fc (N)", "Unseen data")
+    ]
     assert places == sorted(places)
 
 

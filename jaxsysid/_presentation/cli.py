@@ -122,7 +122,7 @@ def _add_experiment(command: argparse.ArgumentParser) -> None:
     add(
         "--checkpoint",
         type=Path,
-        metavar="PATH",
+        metavar="DIR",
         help="save progress, and resume from it",
     )
     add = command.add_argument_group("reading the files").add_argument

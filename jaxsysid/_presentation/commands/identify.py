@@ -8,8 +8,7 @@ from pathlib import Path
 
 import xarray as xr
 
-import jaxsysid
-
+from ..._analysis.identify.identify import identify
 from ..._records.read import read
 from ..._records.record import Record
 from ..charts.models import ranking
@@ -21,7 +20,7 @@ _SEAL = "# As written by jaxsysid, which replaces this file only while it is une
 
 def run(options: Namespace, folder: Path) -> Report:
     record, source = _read(options)
-    found = jaxsysid.identify(
+    found = identify(
         record,
         measured=options.measured,
         excitation=options.excitation,
@@ -31,15 +30,19 @@ def run(options: Namespace, folder: Path) -> Report:
         checkpoint=options.checkpoint,
     )
     folder.mkdir(parents=True, exist_ok=True)
-    files = [write_script(folder, found.script(source))]
-    files += [folder / name for name in ("fit.nc", "other-fits.nc", "dashboard.html")]
+    script = write_script(folder, found.script(source))
+    page, winner, rest = (
+        folder / x for x in ("dashboard.html", "fit.nc", "other-fits.nc")
+    )
     table = ranking(found)
     best, *others = map(str, table.index)
-    found.fits[best].to_netcdf(files[1])
-    # A slash would nest one group within another.
-    groups = {name.replace("/", "."): found.fits[name] for name in others}
-    xr.DataTree(children=groups).to_netcdf(files[2])
-    dashboard(found, files[3], title=", ".join(file.name for file in options.files))
+    found.fits[best].to_netcdf(winner)
+    # An earlier run's runners-up must not pass for this one's.
+    rest.unlink(missing_ok=True)
+    if others:
+        xr.DataTree(children={name: found.fits[name] for name in others}).to_netcdf(rest)
+    dashboard(found, page, title=", ".join(file.name for file in options.files))
+    files = [file for file in (page, script, winner, rest) if file.exists()]
     converged = bool(table["converged"].to_numpy().all())
     return Report(repr(found), found.summary(), files, converged)
 
@@ -66,7 +69,7 @@ def _replaceable(path: Path) -> bool:
 
 
 def _read(options: Namespace) -> tuple[Record, str]:
-    """The record, and a line of Python that reads it from any folder."""
+    """The record, and a Python expression that reads it from any folder."""
     if not options.input and options.excitation != "none":
         raise ValueError(
             "Name the --input channel, or for a free decay --excitation none."
@@ -87,7 +90,7 @@ def _read(options: Namespace) -> tuple[Record, str]:
         raise ValueError(_as_options(str(error))) from None
     paths = [str(file.resolve()) for file in options.files]
     keywords = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
-    source = f"record = jsi.read({paths if paths[1:] else paths[0]!r}, {keywords})"
+    source = f"jsi.read({paths if paths[1:] else paths[0]!r}, {keywords})"
     if options.samples:
         start, stop = options.samples
         stop = len(record) if stop is None else stop

@@ -8,6 +8,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from ..._analysis.identify.identification import Identification
 from ..._analysis.select import Selection
 from ..._driver.result import arguments_digest
 from ..._methods.base import check_count
@@ -82,9 +83,11 @@ def dashboard(
         raise ValueError("record= is not what was fitted. Pass other data as unseen=.")
     if isinstance(result, Selection):
         args = result.args
-    result = result if isinstance(result, Selection) else fits
-    if unseen is None and (unseen := getattr(result, "validation", None)) is not None:
-        given = getattr(result, "given", 0) if given is None else given
+    if isinstance(result, Identification):
+        if unseen is None:
+            unseen, given = result.validation, result.given if given is None else given
+        # The search also chose what the input does between samples.
+        unseen = tuple(x.replace(hold=args[0].hold) for x in _as_args(unseen))
     if unseen is not None and not programs:
         raise ValueError(
             "To predict unseen=, pass a Selection, or the program as model=."
@@ -139,8 +142,8 @@ def _page(
     if several:
         top.append(sections.comparison(table, found, show))
     names, bodies, leading = list(fits_of(result)), [], 0
-    known = getattr(result, "parameters", None)
-    units = {} if known is None else known["unit"].to_dict()
+    identified = isinstance(result, Identification)
+    units = result.parameters["unit"].to_dict() if identified else {}
     for index, model in enumerate(found):
         body = sections.details(model, names, units, unseen, show)
         hidden = {"hidden": ""} if index else {}

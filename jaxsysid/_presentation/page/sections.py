@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..._analysis.identify.identification import Identification
 from ..charts import checks, models, parameters
 from ..charts.marks import Chart
 from ..charts.prediction import prediction
@@ -54,33 +55,31 @@ _NOT_SIMULATED = (
 
 
 def summary(result: Any, ranking: pd.DataFrame, found: Sequence[Findings]) -> Markup:
-    """The verdict. An identification adds its warnings, equation, terms and more."""
-    alarms = [*getattr(result, "warnings", ()), *verdict.alarms(found)]
-    parts = [bullets(dict.fromkeys(alarms), class_="alarms")]
-    parts.append(tag("h2", verdict.headline(ranking)))
-    if equation := getattr(result, "equation", ""):
-        terms = (
-            tag(
-                "li",
-                f"{name} ",
-                tag("b", verdict.probability(p)),
-                class_="in" * (p > 0.5),
-            )
-            for name, p in result.terms.items()
-        )
-        parts += [
-            tag("pre", equation, class_="equation"),
-            _caption("The probability that each term is present:"),
-            tag("ul", *terms, class_="terms"),
-        ]
-    best = found[0]
-    notes = [*getattr(result, "notes", ())]
-    notes += [verdict.accuracy(best.name, x) for x in best.unseen if x.scores]
-    parts.append(bullets(notes, class_="notes"))
-    if priors := getattr(result, "priors", None):
-        listed = bullets(f"{name}: {prior}" for name, prior in priors.items())
-        parts.append(tag("details", tag("summary", "Priors"), listed))
-    return tag("section", *parts, id="verdict")
+    """The verdict, with what is wrong above it."""
+    best, alarms, headline = found[0], verdict.alarms(found), verdict.headline(ranking)
+    notes = [verdict.accuracy(best.name, x) for x in best.unseen if x.scores]
+    body = [bullets(notes, class_="notes")]
+    if isinstance(result, Identification):
+        alarms, body = [*result.warnings, *alarms], _identification(result)
+        if best.fit.attrs["converged"]:
+            headline = f"The most probable structure is “{best.name}”"
+    top = bullets(alarms, class_="alarms"), tag("h2", headline)
+    return tag("section", *top, *body, id="verdict")
+
+
+def _identification(result: Identification) -> list[Markup]:
+    terms = (
+        tag("li", f"{name} ", tag("b", verdict.probability(p)), class_="in" * (p > 0.5))
+        for name, p in result.terms.sort_values(ascending=False).items()
+    )
+    priors = bullets(f"{name}: {prior}" for name, prior in result.priors.items())
+    return [
+        tag("pre", result.equation, class_="equation"),
+        _caption("The probability that each term is present:"),
+        tag("ul", *terms, class_="terms"),
+        bullets(result.notes, class_="notes"),
+        tag("details", tag("summary", "Priors"), priors),
+    ]
 
 
 def comparison(ranking: pd.DataFrame, found: Sequence[Findings], show: Show) -> Markup:
