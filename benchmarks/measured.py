@@ -15,7 +15,8 @@ from measured_sets.study import Study
 
 SETS = {
     "silverbox": silverbox.physical,
-    "silverbox_narx": silverbox.black_box,
+    "silverbox_polynomial": silverbox.polynomial_narx,
+    "silverbox_gp": silverbox.gp_narx,
     "bouc_wen": bouc_wen.run,
     "emps": emps.run,
     "tanks": tanks.run,

@@ -151,7 +151,14 @@ def test_a_network_learns_a_saturation():
         y[t] = np.tanh(0.8 * y[t - 1] + u[t]) + rng.normal(0, 0.05)
     record = jsi.Record(u=u, y=y, dt=1)
     model = jsi.NeuralNARX(record, ny=1, nu=0, hidden=1)
-    fit = jsi.fit(model, record[:100])
+    start = {
+        "w_plane": 0.0,
+        "w_hidden": 0.5,
+        "w_out": 1.0,
+        "amplitude": 1.0,
+        "sigma": 0.3,
+    }
+    fit = jsi.fit(model, record[:100], method=jsi.NUTS(init=start))
     draws = jsi.predict(model, fit, record[100:], given=1).posterior_predictive["y"]
     assert np.std(draws.mean(["chain", "draw"])[1:] - y[101:]) < 0.08
 

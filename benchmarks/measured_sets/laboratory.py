@@ -7,7 +7,7 @@ from numpyro.distributions import LogUniform, Normal, Uniform
 import jaxsysid as jsi
 from jaxsysid import noise, terms
 
-from .study import Score, means, rates, regress
+from .study import Score, means, peaks, rates, regress
 
 GIVEN = 50
 
@@ -41,6 +41,7 @@ def pendulum(study):
     score = Score.of(models[best].response, fits[best], test, GIVEN)
     return {
         "log_evidence": evidence,
+        "max_log_likelihood": peaks(fits),
         "parameters": means(fits["mixed"], "w2", "c", "Fc", "cq"),
         "mrad": 1e3 * score.rmse,
         "coverage": score.coverage,
@@ -87,6 +88,7 @@ def friction_frame(study):
     posterior = fits["friction"]["posterior"]
     return {
         "log_evidence": evidence,
+        "max_log_likelihood": peaks(fits),
         "parameters": means(fits["friction"], "k", "c", "Fc@0", "Fc@1"),
         "probability_of_growth": float((posterior["Fc@1"] > posterior["Fc@0"]).mean()),
         "mm": [1e3 * score.rmse for score in scores],

@@ -60,16 +60,15 @@ def physical(study):
     return figures | {"log_evidence": evidence, "parameters": found}
 
 
-def black_box(study):
+def polynomial_narx(study):
     train, *tests = records(study)
-    models = {
-        "polynomial": jsi.PolynomialNARX(train, ny=10, nu=10, degree=3).select_terms(
-            train
-        ),
-        "gp": jsi.GPNARX(train, ny=10, nu=10),
-    }
-    figures = {"polynomial_terms": len(models["polynomial"].terms)}
-    for name, model in models.items():
-        fit = study.fit(name, model, train, method=jsi.Conjugate())
-        figures |= {f"{name}_{key}": x for key, x in scores(model, fit, *tests).items()}
-    return figures
+    model = jsi.PolynomialNARX(train, ny=10, nu=10, degree=3).select_terms(train)
+    fit = study.fit("conjugate", model, train, method=jsi.Conjugate())
+    return {"terms": len(model.terms)} | scores(model, fit, *tests)
+
+
+def gp_narx(study):
+    train, *tests = records(study)
+    model = jsi.GPNARX(train, ny=10, nu=10)
+    fit = study.fit("conjugate", model, train, method=jsi.Conjugate())
+    return scores(model, fit, *tests)

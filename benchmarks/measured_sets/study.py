@@ -55,8 +55,9 @@ class Study:
             for name, model in models.items()
         }
         evidence = {name: fit.attrs["log_evidence"] for name, fit in fits.items()}
-        ranked = np.nan_to_num(list(evidence.values()), nan=-np.inf)
-        return fits, evidence, list(fits)[np.argmax(ranked)]
+        # While any evidence is missing, only the fit to the data can rank them all.
+        ranks = peaks(fits) if np.isnan(list(evidence.values())).any() else evidence
+        return fits, evidence, max(ranks, key=ranks.get)
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,10 @@ class Score:
     @property
     def coverage(self):
         return float(self.inside.mean())
+
+
+def peaks(fits):
+    return {name: fit.attrs["max_log_likelihood"] for name, fit in fits.items()}
 
 
 def means(fit, *names):
