@@ -3,13 +3,17 @@
 python benchmarks/likelihood.py
 """
 
-import diffrax
 import jax
-import jax.numpy as jnp
 import numpy as np
+
 from timing import best_time, show  # isort: skip
 
-from problems import CUBIC_QUINTIC, cubic_quintic, cubic_quintic_diffrax, cubic_quintic_record
+from problems import (
+    CUBIC_QUINTIC,
+    cubic_quintic,
+    cubic_quintic_diffrax,
+    cubic_quintic_record,
+)
 
 from jaxsysid._dynamics.control import Resolution
 from jaxsysid._target.program import Program
@@ -38,12 +42,18 @@ def main():
             return target.evaluate(theta, resolution)[:, 1]
 
         def ours_alone(theta, resolution=resolution):
-            return target.program.evaluate(theta, resolution).observations["y"].terms.sum()
+            return (
+                target.program.evaluate(theta, resolution).observations["y"].terms.sum()
+            )
 
         gradient = jax.jit(jax.grad(ours_alone))
         pairs = {
             f"{PARTICLES} likelihoods": (population, jax.jit(jax.vmap(theirs)), theta),
-            "one gradient": (lambda: gradient(theta[0]), jax.jit(jax.grad(theirs)), theta[0]),
+            "one gradient": (
+                lambda: gradient(theta[0]),
+                jax.jit(jax.grad(theirs)),
+                theta[0],
+            ),
         }
         for name, (ours, peers, x) in pairs.items():
             np.testing.assert_allclose(ours(), peers(x), rtol=1e-5)

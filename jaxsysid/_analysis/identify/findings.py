@@ -106,7 +106,7 @@ class Account:
         code = {name: f"dist.{text}" for name, text in self.priors().items()}
         terms, others = self.space.arguments(self.winner.parts, code)
         calls = [
-            f"terms.{kind.__name__}({', '.join(f'{k}={v}' for k, v in arguments.items())})"
+            f"terms.{kind.__name__}({', '.join(map('='.join, arguments.items()))})"
             for kind, arguments in terms
         ]
         others |= {name: repr(others[name]) for name in ("excitation", "measured")}
@@ -147,7 +147,9 @@ class Account:
                 "terms' probabilities and the intervals are only rough."
             )
         thinned = f", one in {stride}" if stride > 1 else ""
-        notes = [f"Fitted on samples {start} to {stop} of {len(record)}{thinned}."]
+        notes = [
+            f"Fitted on samples {start} to {stop} of the {len(record)} given{thinned}."
+        ]
         if chaotic:
             notes.append(
                 "No more was fitted, as the response is chaotic or unstable beyond."
@@ -207,7 +209,7 @@ class Account:
         mean = np.median(run["posterior_predictive"]["response"].to_numpy(), (0, 1))
         errors = np.nan_to_num(mean, nan=np.inf) - validation.y
         return float(
-            np.sqrt(np.nanmean(errors[given:] ** 2)) / np.nanstd(self.found.record.y)
+            np.sqrt(np.nanmean(errors[given:] ** 2)) / np.nanstd(validation.y[given:])
         )
 
     def _sensitivity(self) -> str:
@@ -224,7 +226,8 @@ class Account:
         wider = max(self.found.candidates, key=score).parts & TERMS.keys()
         if wider == self.winner.parts & TERMS.keys():
             return "Tenfold wider priors on the terms would not change the verdict."
-        return f"Tenfold wider priors would change the verdict to: {name_of(frozenset(wider))}."
+        verdict = name_of(frozenset(wider))
+        return f"Tenfold wider priors would change the verdict to: {verdict}."
 
     def _base_units(self) -> tuple[str, str]:
         """The units of force and of length; those in brackets are unknown."""
@@ -275,6 +278,6 @@ class Account:
         if self.space.excitation.startswith("base"):
             text += (
                 " z is the motion against the base, whose unit of length is taken to be "
-                f"the output's; the output is the {self.space.measured.replace('_', ' ')}."
+                f"the output's; that is the {self.space.measured.replace('_', ' ')}."
             )
         return text + (" Forces are per unit mass." if self.per_unit_mass else "")

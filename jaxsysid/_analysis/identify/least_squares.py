@@ -49,6 +49,16 @@ class Responses:
         chunks = self._rows.chunks(rows, np.array([substeps, samples + 8], np.int64))
         return np.concatenate([chunk[:, :samples] for chunk in chunks])
 
+    def stabilised(self, row: np.ndarray) -> np.ndarray:
+        """The nearest parameters whose every term pushes back or takes energy out."""
+        row = row.copy()
+        for name in ("c", "k3", "k5", "kc", "kb", "cq", "ca", "Fc", "alpha", "delta"):
+            row[self.names.index(name)] = max(row[self.names.index(name)], 0)
+        row[self.names.index("k2")] = 0
+        if not row[[self.names.index(name) for name in ("k3", "k5", "kc")]].any():
+            row[self.names.index("k")] = abs(row[self.names.index("k")])
+        return row
+
     def columns(self, parts: Parts) -> list[int]:
         return [self.names.index(name) for name in self.space.sites(parts)]
 
@@ -112,7 +122,10 @@ def optimise(
         for index in list(trials):
             candidate = best[index]
             if not np.isfinite(candidate.cost):
-                del trials[index]
+                # What held on a shorter record may blow up on this one.
+                trials[index] = responses.stabilised(candidate.row)
+                if iteration:
+                    del trials[index]
                 continue
             precision, gradient = candidate.precision, candidate.gradient
             promise = gradient @ np.linalg.solve(precision, gradient) / 2

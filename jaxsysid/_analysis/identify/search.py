@@ -8,14 +8,16 @@ import numpy as np
 from ..._records.hold import HOLDS
 from ..._records.record import Record
 from .least_squares import Candidate, Responses, optimise
+from .scales import LEAST_SAMPLES
 from .space import TERMS, Parts, Space
 
 _STARTS = 32
 _FIRST_CYCLES, _SEARCH_CYCLES = 1.5, 10
 _MOST_ROUNDS = 10
 _MOST_SUBSTEPS = 32
-# Beyond this growth of a disturbance the response is chaotic, and no more is fitted.
-_CHAOTIC = 300.0
+# Beyond this growth of a disturbance the response is chaotic, and no more is fitted. A
+# drift of phase is not chaos, so the limit rises with each cycle.
+_CHAOTIC, _CHAOTIC_PER_CYCLE = 30.0, 2.0
 # Another hold must win by this many nats.
 _HOLD_MARGIN = 3.0
 
@@ -40,6 +42,8 @@ def search(
     substeps = int(np.clip(np.ceil(24 / cycle), 1, 8))
     samples = min(max(round(_SEARCH_CYCLES * cycle), 250), len(record))
     best, end = _open(responses, samples, substeps, rng), len(record)
+    if (tame := max(_tame_length(space, best), LEAST_SAMPLES)) < samples:
+        samples = end = tame
     holds_tried = record.u is None
     while True:
         found = _stepwise(responses, best, samples, substeps)
@@ -122,33 +126,26 @@ def _lengthen(
     responses: Responses, best: Candidate, samples: int, goal: int, substeps: int
 ) -> tuple[Candidate, int, bool]:
     """Follow the peak to `goal` samples, or to where the response turns out chaotic."""
-    cycle = round(responses.space.scales.cycle)
     while samples < goal:
         longer = min(round(1.3 * samples), goal)
         (ahead,) = optimise(responses, [best], longer, substeps, 1)
-        tame = longer
-        if np.isfinite(ahead.cost):
-            tame = int(
-                np.searchsorted(
-                    ahead.growth, _CHAOTIC * ahead.growth[min(cycle, longer - 1)]
-                )
-            )
+        tame = _tame_length(responses.space, ahead) if np.isfinite(ahead.cost) else longer
         reached = max(tame, samples)
         (moved,) = optimise(responses, [best], reached, substeps, 12)
         if not np.isfinite(moved.cost):
-            # It blows up further on, so give it back the shape that cannot.
-            stable = [
-                _with_parts(
-                    responses, best, best.parts - {"cubic", "quintic", "quadratic"}
-                )
-            ]
-            (moved,) = optimise(responses, stable, reached, substeps, 12)
-            if not np.isfinite(moved.cost):
-                return best, samples, True
+            return best, samples, True
         best, samples = moved, reached
         if reached < longer:
             return best, samples, True
     return best, samples, False
+
+
+def _tame_length(space: Space, candidate: Candidate) -> int:
+    """How many samples pass before a disturbance has grown chaotically."""
+    growth = candidate.growth
+    cycles = np.arange(len(growth)) / space.scales.cycle
+    limit = growth[cycles <= 1].max() * (_CHAOTIC + _CHAOTIC_PER_CYCLE * cycles)
+    return int(np.argmax(np.append(growth > limit, True)))
 
 
 def _stepwise(
