@@ -24,6 +24,6 @@ def best_time(function, repeats=7):
 
 def show(rows):
     print(
-        pd.DataFrame(rows).to_string(index=False, float_format="{:.3g}".format),
+        pd.DataFrame(list(rows)).to_string(index=False, float_format="{:.3g}".format),
         flush=True,
     )

@@ -7,7 +7,7 @@ from numpyro.distributions import LogUniform, Normal, Uniform
 import jaxsysid as jsi
 from jaxsysid import noise, terms
 
-from .study import Score, means, peaks, rates, regress
+from .study import Score, means
 
 GIVEN = 50
 
@@ -34,14 +34,10 @@ def pendulum(study):
         )
         for name, damping in {"viscous": viscous, "mixed": viscous + others}.items()
     }
-    v, a = rates(train)
-    start = regress(-a, w2=np.sin(train.y), c=v) | {"Fc": 0.01, "cq": 1e-3, "offset": 0}
-    start |= {"x0_z": train.y[0], "x0_v": v[0], "sigma": 0.01, "pacf": 0}
-    fits, evidence, best = study.compete(models, train, climb_from=start)
+    fits, evidence, best = study.compete(models, train)
     score = Score.of(models[best].response, fits[best], test, GIVEN)
     return {
         "log_evidence": evidence,
-        "max_log_likelihood": peaks(fits),
         "parameters": means(fits["mixed"], "w2", "c", "Fc", "cq"),
         "mrad": 1e3 * score.rmse,
         "coverage": score.coverage,
@@ -73,14 +69,8 @@ def friction_frame(study):
         "viscous": frame(terms.Viscous(Uniform(0, 50), label="contact"), "c_contact"),
         "friction": frame(terms.Coulomb(Uniform(0, 5), 1000.0), "Fc"),
     }
-    start = {"k": 1191, "c": 1, "sigma": 1e-3, "pacf": 0}
-    for index, record in enumerate(whole):
-        start |= {f"Fc@{index}": 0.5, f"c_contact@{index}": 3, f"offset@{index}": 0}
-        suffix = f"@{index}" * bool(index)
-        start["x0_z" + suffix] = record.y[0] - record.u[0]
-        start["x0_v" + suffix] = rates(record.replace(y=record.y - record.u))[0][0]
     train = [record[:1500] for record in whole]
-    fits, evidence, best = study.compete(models, train, climb_from=start)
+    fits, evidence, best = study.compete(models, train)
     scores = [
         Score.of(models[best].member(index), fits[best], record[1500:], GIVEN)
         for index, record in enumerate(whole)
@@ -88,7 +78,6 @@ def friction_frame(study):
     posterior = fits["friction"]["posterior"]
     return {
         "log_evidence": evidence,
-        "max_log_likelihood": peaks(fits),
         "parameters": means(fits["friction"], "k", "c", "Fc@0", "Fc@1"),
         "probability_of_growth": float((posterior["Fc@1"] > posterior["Fc@0"]).mean()),
         "mm": [1e3 * score.rmse for score in scores],

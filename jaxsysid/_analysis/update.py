@@ -1,5 +1,6 @@
 """`update`: carry a posterior forward as data arrive."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -46,12 +47,15 @@ def update(
     values = {name: x.reshape(count, *x.shape[2:]) for name, x in draws.items()}
     theta = target.program.unconstrain(values, count, np.random.default_rng(seed))
     method = Onwards(theta, result.read_resolution(fit))
-    new = _with_increment(fit, fit_target(target, "update", method, seed, progress, None))
-    if new.attrs["surprise"] > _CHANGED:
-        fresh = fit_target(target, "refit", TMCMC(), seed, progress, None)
-        if not fresh.attrs["log_evidence"] < new.attrs["log_evidence"]:
-            return _with_increment(fit, fresh)
-    return new
+    with warnings.catch_warnings(action="ignore", category=result.ConvergenceWarning):
+        new = _with_increment(
+            fit, fit_target(target, "update", method, seed, progress, None)
+        )
+    if new.attrs["converged"] and new.attrs["surprise"] < _CHANGED:
+        return new
+    fresh = fit_target(target, "refit", TMCMC(), seed, progress, None)
+    better = new.attrs["log_evidence"] > fresh.attrs["log_evidence"]
+    return new if better else _with_increment(fit, fresh)
 
 
 def _check(fit: xr.DataTree, draws: dict[str, np.ndarray], target: Target) -> None:

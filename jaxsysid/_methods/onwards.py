@@ -6,56 +6,72 @@ from .._dynamics.control import Resolution
 from .._target.target import Target
 from .base import DRAWS, AbstractMethod, Info, Outcome, Rng, Value
 from .parts import importance, mixture, refinement, verdict, weights
-from .parts.populations import population_size
-from .parts.search import Search
+from .parts.populations import Populations, population_size
 from .tmcmc import TMCMC
 
 _CHAINS = 4
+_MOST_TEMPERINGS = 3
+_MOST_STAGES = 60
 
 
 class Nearby(Value):
-    """Draws close to the posterior."""
+    """Draws close to the posterior, and any populations that are tempering from them."""
 
     theta: np.ndarray
     resolution: Resolution
+    temperings: int = 0
+    tempering: Populations | None = None
 
 
-class Onwards(AbstractMethod[Nearby | Search]):
-    """Importance sampling if the draws are close enough; otherwise tempering from them.
+class Onwards(AbstractMethod[Nearby]):
+    """Importance sampling, after tempering from the draws if they are not close enough.
 
-    If the tempered populations disagree, it goes on as `TMCMC` from the prior.
+    It finds the mode that the draws lead to, and looks for no other.
     """
 
     theta: np.ndarray
     resolution: Resolution
-    max_simulations: float = TMCMC().max_simulations
 
     def begin(self, problem: Target, rng: Rng) -> Nearby:
         return Nearby(self.theta[np.isfinite(self.theta).all(1)], self.resolution)
 
     def step(
-        self, problem: Target, state: Nearby | Search, rng: Rng
-    ) -> tuple[Nearby | Search | Outcome, Info]:
-        if isinstance(state, Search):
-            return TMCMC(max_simulations=self.max_simulations).step(problem, state, rng)
+        self, problem: Target, state: Nearby, rng: Rng
+    ) -> tuple[Nearby | Outcome, Info]:
+        if state.tempering is not None:
+            return _temper(problem, state, state.tempering, rng)
         density = verdict.log_posterior(problem, state.resolution)
-        found = importance.estimate(
-            rng, density, state.theta, _CHAINS * DRAWS, patient=False
-        )
+        last = state.temperings == _MOST_TEMPERINGS
+        found = importance.estimate(rng, density, state.theta, _CHAINS * DRAWS, last)
         info = {"ess": found.effective_size / len(found.theta), "progress": 0.5}
+        if not found.reliable and last:
+            theta = rng.choice(state.theta, (_CHAINS, DRAWS))
+            failure = "no proposal fits the posterior, which may have many peaks"
+            return Outcome(theta, state.resolution, failure, np.nan, np.nan), info
         if not found.reliable:
             origin = mixture.fit_best(rng, state.theta).widened()
             brief = TMCMC(particles=population_size(problem.dimension, 16))
             start = brief.start(problem, rng, "nearby", state.resolution, 0, origin)
-            return Search(start, ("nearby",)), info
+            return state.replace(tempering=start, temperings=state.temperings + 1), info
         theta = found.theta[weights.resample(rng, found.log_weights, 1024)]
         theta, resolution, error = refinement.settle_draws(
             problem, theta, state.resolution, rng
         )
         if resolution != state.resolution:
-            return Nearby(theta, resolution), info
+            return state.replace(theta=theta, resolution=resolution), info
         evidence = found.log_evidence, found.standard_error
-        outcome = Outcome(
-            found.draws(rng, _CHAINS, DRAWS), resolution, "", *evidence, found.attrs
-        )
+        draws = found.draws(rng, _CHAINS, DRAWS)
+        outcome = Outcome(draws, resolution, "", *evidence, found.attrs)
         return refinement.with_solver_error(outcome, error), info
+
+
+def _temper(
+    target: Target, state: Nearby, run: Populations, rng: Rng
+) -> tuple[Nearby, Info]:
+    if not (run.arrived(target) or run.extinct or run.stages >= _MOST_STAGES):
+        run, info = TMCMC().stage(target, run, rng, TMCMC().ess)
+        return state.replace(tempering=run), info
+    if run.arrived(target):
+        run, _ = refinement.settle(target, run, rng, TMCMC().ess)
+    theta = np.concatenate(run.cloud.theta[run.watched])
+    return state.replace(theta=theta, resolution=run.resolution, tempering=None), {}

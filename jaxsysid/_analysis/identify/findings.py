@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..._models.noise.independent import DEFAULT_DOF
 from ..._models.structures.oscillator import Oscillator
 from ..._records.record import Record
 from ..checks.residuals import residuals
@@ -17,8 +18,9 @@ from .least_squares import Candidate
 from .search import Findings
 from .space import FAULTS, TERMS, Noise, Parts, Space
 
-# A systematic error above this share of the output means that the model is wrong.
-_UNEXPLAINED = 0.04
+# A systematic error above this share of the output means that the model lacks something,
+# and one above the second that it is of no use.
+_UNEXPLAINED, _HOPELESS = 0.04, 0.15
 # Each parameter's unit, as powers of force, length and time.
 _DIMENSIONS = {
     **dict.fromkeys(["k", "kc", "kb", "alpha"], (1, -1, 0)),
@@ -46,6 +48,17 @@ def name_of(parts: Parts) -> str:
     terms = " + ".join(name for name in TERMS if name in parts) or "linear"
     faults = ", ".join(name.replace("_", " ") for name in FAULTS if name in parts)
     return f"{terms} ({faults})" if faults else terms
+
+
+class _Code(str):
+    """Text that stands for itself in a listing."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _call(function: str, arguments: dict[str, Any]) -> _Code:
+    return _Code(f"{function}({', '.join(f'{k}={v!r}' for k, v in arguments.items())})")
 
 
 @dataclass(frozen=True)
@@ -103,29 +116,32 @@ class Account:
 
     def listing(self) -> str:
         """Python that takes the fitted stretch of `record` and builds `model`."""
-        code = {name: f"dist.{text}" for name, text in self.priors().items()}
-        terms, others = self.space.arguments(self.winner.parts, code)
-        calls = [
-            f"terms.{kind.__name__}({', '.join(map('='.join, arguments.items()))})"
-            for kind, arguments in terms
-        ]
-        others |= {name: repr(others[name]) for name in ("excitation", "measured")}
-        others["x0"] = "({}, {})".format(*others["x0"])
+        priors = {name: _Code(f"dist.{text}") for name, text in self.priors().items()}
+
+        def term(kind: type, **arguments: Any) -> _Code:
+            return _call(f"terms.{kind.__name__}", arguments)
+
+        arguments = self.space.assemble(self.winner.parts, priors, term)
+        for side in arguments.keys() & {"terms", "grounded"}:
+            arguments[side] = _Code("\n    + ".join(arguments[side]))
         if self.winner.row[-1] < 0:
-            others["gain"] = -1.0
-        kind = type(self.model.noise).__name__
-        lags = f", order={self.noise.order}" if self.noise.order else ""
-        tails = ", dof=dist.LogUniform(2.1, 100)" if self.noise.heavy else ""
-        others["noise"] = f"noise.{kind}({code['sigma']}{lags}{tails})"
+            arguments["gain"] = -1.0
+        noise: dict[str, Any] = {"sigma": priors["sigma"]}
+        if self.noise.order:
+            noise["order"] = self.noise.order
+        if self.noise.heavy:
+            noise["dof"] = _Code(
+                f"dist.LogUniform({DEFAULT_DOF.low}, {DEFAULT_DOF.high})"
+            )
+        arguments["noise"] = _call(f"noise.{type(self.model.noise).__name__}", noise)
         start, stop, stride = self.stretch
         rows = f"{start}:{stop}" + (f":{stride}" if stride > 1 else "")
         record = self.found.record
         changes = "u=None" if record.u is None else f"hold={record.hold!r}"
-        arguments = "".join(f"    {key}={value},\n" for key, value in others.items())
-        forces = "\n    + ".join(calls)
+        lines = "".join(f"    {key}={value!r},\n" for key, value in arguments.items())
         return (
             f"record = record[{rows}].replace({changes})\n\n"
-            f"# {self.equation()}\nmodel = jsi.Oscillator(\n    {forces},\n{arguments})\n"
+            f"# {self.equation()}\nmodel = jsi.Oscillator(\n{lines})\n"
         )
 
     def sentences(
@@ -188,6 +204,12 @@ class Account:
         systematic = test["input_p"] < 1e-4 or self.found.record.u is None
         if total < 0.8 and not (systematic and max(coloured, driven) > _UNEXPLAINED):
             return []
+        if total < _HOPELESS:
+            return [
+                "Nothing in the library explains these data fully: a systematic error "
+                f"of {total:.0%} of the output's rms is left, perhaps from a second "
+                "mode. The main terms may stand, but small ones may only imitate it."
+            ]
         return [
             f"Nothing in the library explains these data: the best structure leaves "
             f"{total:.0%} of the output's rms, and that is not just noise. There may be "
@@ -252,7 +274,7 @@ class Account:
             units = record.input_units if name == "input_offset" else record.output_units
             return units[0] or ("[u]" if name == "input_offset" else "[y]")
         force, length = self._base_units()
-        forces, lengths, times = _DIMENSIONS[name]
+        forces, lengths, times = _DIMENSIONS[name.removesuffix("_ground")]
         if not force:
             forces, lengths, times = 0, lengths + forces, times - 2 * forces
         powers = [(force, forces), (length, lengths), ("s", times)]

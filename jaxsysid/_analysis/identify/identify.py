@@ -25,7 +25,7 @@ from . import findings, scales
 from .identification import Identification
 from .least_squares import Candidate
 from .search import Findings, search
-from .space import LOG_ODDS, TERMS, Noise, Space, make_space
+from .space import TERMS, Noise, Parts, Space, make_space
 
 # Structures this probable get a full posterior, up to this many.
 _WORTH_FITTING, _MOST_FITS = 0.02, 3
@@ -77,11 +77,19 @@ def identify(
     known = np.isfinite(found.record.y)
     noise, sigma, dof = leader.colour.noise(leader.errors, known)
     scores = np.array([candidate.score for candidate in found.candidates])
-    count = min(int((normalise(scores) > _WORTH_FITTING).sum()), _MOST_FITS)
+    weights = normalise(scores)
+    # Structures with the same terms differ only in faults, and the best stands for them.
+    families: dict[Parts, list[int]] = {}
+    for index, candidate in enumerate(found.candidates):
+        families.setdefault(candidate.parts.intersection(TERMS), []).append(index)
+    likely = [
+        x for x in families.values() if weights[x].sum() > _WORTH_FITTING or not x[0]
+    ]
     fits: dict[str, xr.DataTree] = {}
     models: dict[str, Any] = {}
-    chosen: dict[str, int] = {}
-    for index, candidate in enumerate(found.candidates[: max(count, 1)]):
+    chosen: list[list[int]] = []
+    for family in likely[:_MOST_FITS]:
+        index, candidate = family[0], found.candidates[family[0]]
         name = findings.name_of(candidate.parts)
         model = space.model(candidate.parts, noise, float(candidate.row[-1]))
         start = _draws(space, candidate, rng) | _noise_draws(
@@ -93,20 +101,28 @@ def identify(
             fit = _fit(model, found, start, name, seed, progress, checkpoint)
         # A runner-up without a converged posterior keeps its approximate evidence.
         if fit.attrs["converged"] or not index:
-            fits[name], models[name], chosen[name] = fit, model, index
+            fits[name], models[name] = fit, model
+            chosen.append(family)
 
-    indices = list(chosen.values())
-    prior = normalise(
-        LOG_ODDS * np.array([len(found.candidates[i].parts) for i in indices])
-    )
-    probabilities, errors = by_evidence(fits, prior)
+    heads = [found.candidates[family[0]] for family in chosen]
+    masses = np.array([weights[family].sum() for family in chosen])
+    prior = np.log(masses) - [head.log_evidence for head in heads]
+    probabilities, errors = by_evidence(fits, normalise(prior))
     # The fitted structures share out their approximate mass by their exact evidence.
-    weights = normalise(scores)
+    best = 0
     if not np.isnan(probabilities).any():
-        weights[indices] = weights[indices].sum() * probabilities
-    best = int(np.argmax(weights[indices]))
-    winner, name = found.candidates[indices[best]], list(fits)[best]
-    terms = {t: weights @ [t in c.parts for c in found.candidates] for t in TERMS}
+        best = int(np.argmax(probabilities))
+        for family, factor in zip(
+            chosen, probabilities * masses.sum() / masses, strict=True
+        ):
+            weights[family] *= factor
+    winner, name = heads[best], list(fits)[best]
+    terms = {
+        term: weights
+        @ [bool(c.parts & {term, f"{term}_to_ground"}) for c in found.candidates]
+        for term in space.options
+        if term in TERMS
+    }
     validation = record[kept_back].replace(hold=found.record.hold)
     given = min(max(round(2 * sizes.cycle), 20), len(validation) // 3)
     stretch = rows.start, rows.start + len(found.record) * rows.step, rows.step
@@ -145,7 +161,7 @@ def _fit(
     target = Target(model, (found.record,))
     values = {site: start[site] for site in target.program.latents}
     theta = target.program.unconstrain(values, _DRAWS, np.random.default_rng(seed))
-    method = Onwards(theta, Resolution(found.substeps), max_simulations=4e5)
+    method = Onwards(theta, Resolution(found.substeps))
     return fit_target(target, name, method, seed, progress, within(checkpoint, name))
 
 

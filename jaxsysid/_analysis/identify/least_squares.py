@@ -24,6 +24,8 @@ from .space import LEAST_NOISE, LOG_ODDS, TERMS, Parts, Space
 
 _DIFFERENCE = 1e-7
 _SETTLED = 0.05
+# Under coloured noise, each term beyond these must shrink the innovations by this share.
+_FREE_TERMS, _TOLL = 2, 0.03
 
 
 class Responses:
@@ -31,7 +33,7 @@ class Responses:
 
     def __init__(self, space: Space, record: Record):
         self.space, self.record, self.names = space, record, list(space.priors)
-        everything = frozenset([*TERMS, *space.faults])
+        everything = frozenset(space.options)
 
         def response(row: Array, setting: Array) -> Array:
             pairs = zip(space.priors.items(), row[:-1], strict=True)
@@ -88,7 +90,16 @@ class Candidate:
     @property
     def score(self) -> float:
         """The log posterior probability of the structure, up to a constant."""
-        return self.log_evidence + LOG_ODDS * len(self.parts)
+        return self.log_evidence + self.log_prior
+
+    @property
+    def log_prior(self) -> float:
+        # Coloured residuals are usually a rig's unmodelled detail, of which every further
+        # term can imitate a little. So a long list of terms must earn its length.
+        extra = max(len(self.parts & TERMS.keys()) - _FREE_TERMS, 0) * bool(
+            self.colour.pacf
+        )
+        return LOG_ODDS * len(self.parts) - _TOLL * len(self.errors) * extra
 
 
 def optimise(
@@ -130,7 +141,7 @@ def optimise(
             precision, gradient = candidate.precision, candidate.gradient
             promise = gradient @ np.linalg.solve(precision, gradient) / 2
             # One that cannot catch up need not be polished.
-            hopeless = iteration >= 3 and candidate.score + 3 * promise + 15 < leader
+            hopeless = iteration >= 4 and candidate.score + 3 * promise + 15 < leader
             if promise < _SETTLED or hopeless or damping[index] > 1e3:
                 del trials[index]
                 continue
@@ -177,7 +188,8 @@ def _assess(
     spreads = np.sqrt(np.abs(np.diag(np.linalg.inv(found.precision))))
     for name, centre, spread in zip(space.sites(found.parts), w, spreads, strict=True):
         if space.priors[name].family == "HalfNormal":
-            found.log_evidence += math.log(2) + float(log_ndtr(centre / spread))
+            allowed = float(log_ndtr(centre / spread)) if centre >= 0 else -np.inf
+            found.log_evidence += math.log(2) + allowed
     return found
 
 

@@ -41,7 +41,15 @@ def search(
     responses, cycle = Responses(space, record), space.scales.cycle
     substeps = int(np.clip(np.ceil(24 / cycle), 1, 8))
     samples = min(max(round(_SEARCH_CYCLES * cycle), 250), len(record))
-    best, end = _open(responses, samples, substeps, rng), len(record)
+    opened, end = _open(responses, samples, substeps, rng), len(record)
+    # Polynomials can imitate other terms, so the search also sets out without them. The
+    # noise is white at first, as a coloured one would hide what the model lacks.
+    plain = _with_parts(responses, opened, opened.parts.difference(TERMS))
+    first = [
+        _stepwise(responses, x, samples, substeps, coloured=False)[0]
+        for x in (opened, plain)
+    ]
+    best = max(first, key=lambda candidate: candidate.score)
     if (tame := max(_tame_length(space, best), LEAST_SAMPLES)) < samples:
         samples = end = tame
     holds_tried = record.u is None
@@ -98,7 +106,9 @@ def _random_start(
     z, mass = scales.amplitude, scales.mass
     if "m" in space.priors:
         mass *= np.exp(rng.normal(0, 0.7))
-    stiffness = mass * (scales.frequency * np.exp(rng.normal(0, 0.4))) ** 2
+    # A forced response need not be near the natural frequency, so some start well above.
+    ratio = np.exp(rng.normal(0, 0.4)) if index % 8 not in (4, 5) else rng.uniform(1.5, 4)
+    stiffness = mass * (scales.frequency * ratio) ** 2
     # A reversed sensor cannot be told in a free decay.
     gain = -1.0 if index % 2 and space.excitation != "none" else 1.0
     first = float(np.nanmean(responses.record.y[:2]))
@@ -155,22 +165,26 @@ def _stepwise(
     substeps: int,
     known: Iterable[Candidate] = (),
     swaps: bool = False,
+    coloured: bool = True,
 ) -> list[Candidate]:
     """Add and drop parts until the best structure is better than all its neighbours."""
     tried = {candidate.parts: candidate for candidate in known}
-    best = optimise(responses, [start], samples, substeps, 20)[0]
+    best = optimise(responses, [start], samples, substeps, 20, coloured)[0]
     tried[best.parts] = best
-    options = [*TERMS, *responses.space.faults]
+    options = responses.space.options
     for _ in range(_MOST_ROUNDS):
         wanted = {best.parts ^ {part} for part in options}
         if swaps:
-            present, absent = best.parts & TERMS.keys(), TERMS.keys() - best.parts
+            present, absent = (
+                best.parts & TERMS.keys(),
+                (TERMS.keys() & options) - best.parts,
+            )
             wanted |= {best.parts ^ {old, new} for old in present for new in absent}
         fresh = sorted(wanted - tried.keys(), key=sorted)
         starts = [x for parts in fresh for x in _starts(responses, best, parts)]
-        if not starts:
+        if not (starts and np.isfinite(best.cost)):
             break
-        found = optimise(responses, [best, *starts], samples, substeps, 15)
+        found = optimise(responses, [best, *starts], samples, substeps, 15, coloured)
         # Parts that are each of no use are dropped together, which saves rounds.
         useless = {
             p
@@ -180,7 +194,7 @@ def _stepwise(
         }
         if len(useless) > 1:
             lean = _with_parts(responses, best, best.parts - useless)
-            found += optimise(responses, [lean], samples, substeps, 15)
+            found += optimise(responses, [lean], samples, substeps, 15, coloured)
         for candidate in found:
             rival = tried.get(candidate.parts, candidate)
             tried[candidate.parts] = max(rival, candidate, key=lambda x: x.score)

@@ -1,7 +1,8 @@
 """The candidate structures, and priors for them from the record's scales."""
 
 import math
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -24,12 +25,14 @@ class Term(NamedTuple):
         sites: Its parameters. The first is its size: at zero the term is absent.
         formula: How it is written, with its parameters' values to fill in.
         starts: Standard values of the second parameter from which to seek the term.
+        grounded: It acts against the fixed ground, not the base.
     """
 
     kind: type
     sites: tuple[str, ...]
     formula: str
     starts: tuple[float, ...] = (0.0,)
+    grounded: bool = False
 
 
 ALWAYS = (Term(dampers.Viscous, ("c",), "{c} z'"), Term(springs.Linear, ("k",), "{k} z"))
@@ -49,6 +52,13 @@ TERMS = {
     "quadratic_damping": Term(dampers.QuadraticDamping, ("cq",), "{cq} z' |z'|"),
     "amplitude_damping": Term(dampers.AmplitudeDamping, ("ca",), "{ca} z^2 z'"),
     "coulomb": Term(dampers.Coulomb, ("Fc", "beta"), "{Fc} tanh({beta} z')", (-1.0, 0.3)),
+    "coulomb_to_ground": Term(
+        dampers.Coulomb,
+        ("Fc_ground", "beta_ground"),
+        "{Fc_ground} tanh({beta_ground} (z' + u'))",
+        (-1.0, 0.3),
+        True,
+    ),
     "bouc_wen": Term(hysteresis.BoucWen, ("alpha", "gamma", "delta"), "h", (-0.6, 0.6)),
 }
 # Faults of the measurement, each one parameter of the same name.
@@ -117,6 +127,12 @@ class Space:
         return tuple(name for name in FAULTS if name in self.priors)
 
     @property
+    def options(self) -> tuple[str, ...]:
+        """The parts that a structure may have."""
+        terms = (name for name, term in TERMS.items() if term.sites[0] in self.priors)
+        return (*terms, *self.faults)
+
+    @property
     def noise_range(self) -> tuple[float, float]:
         size = self.scales.output[1]
         return _rounded(LEAST_NOISE * size / 10), _rounded(3 * size)
@@ -131,17 +147,22 @@ class Space:
     def terms(self, parts: Parts) -> list[Term]:
         return [*ALWAYS, *(term for name, term in TERMS.items() if name in parts)]
 
-    def arguments(
-        self, parts: Parts, values: Mapping[str, Any]
-    ) -> tuple[list[tuple[type, dict[str, Any]]], dict[str, Any]]:
-        """The arguments of each term and of the `Oscillator`, given the sites."""
-        terms = [
-            (term.kind, {site: values[site] for site in term.sites})
-            for term in self.terms(parts)
-        ]
-        if "bouc_wen" in parts:
-            terms[-1][1]["x0"] = values["x0_h"]
-        return terms, {
+    def assemble(
+        self, parts: Parts, values: Mapping[str, Any], make: Callable[..., Any]
+    ) -> dict[str, Any]:
+        """The `Oscillator`'s arguments. `make(kind, **arguments)` gives each term."""
+        forces: dict[str, list[Any]] = {}
+        for term in self.terms(parts):
+            arguments = {
+                site.removesuffix("_ground"): values[site] for site in term.sites
+            }
+            if term.grounded:
+                arguments["label"] = "ground"
+            if term.kind is hysteresis.BoucWen:
+                arguments["x0"] = values["x0_h"]
+            side = forces.setdefault("grounded" if term.grounded else "terms", [])
+            side.append(make(term.kind, **arguments))
+        return forces | {
             "m": values.get("m", self.scales.mass),
             "excitation": self.excitation,
             "measured": self.measured,
@@ -152,9 +173,8 @@ class Space:
     def build(
         self, parts: Parts, values: Mapping[str, Any], noise: AbstractNoise, gain: Any
     ) -> Oscillator:
-        terms, others = self.arguments(parts, values)
-        forces: Any = [kind(**arguments) for kind, arguments in terms]
-        return Oscillator(forces, noise=noise, gain=gain, **others)
+        arguments = self.assemble(parts, values, operator.call)
+        return Oscillator(**arguments, noise=noise, gain=gain)
 
     def model(self, parts: Parts, noise: Noise, gain: float) -> Oscillator:
         """The numpyro program of a structure."""
@@ -185,7 +205,7 @@ def make_space(
 
     priors = {
         "c": either(force / v),
-        "k": either(3 * force / z),
+        "k": either(10 * force / z),
         "k2": either(force / z**2),
         "k3": either(2 * force / z**3),
         "k5": either(2 * force / z**5),
@@ -195,7 +215,7 @@ def make_space(
         "zb": either(0.5 * z),
         "cq": positive(0.5 * force / v**2),
         "ca": either(0.5 * force / v / z**2),
-        "Fc": positive(0.3 * force),
+        "Fc": positive(0.5 * force),
         "beta": about(30 / v, 1.2),
         "alpha": positive(2 * force / z),
         "gamma": about(2 / z, 1.2),
@@ -207,6 +227,8 @@ def make_space(
     }
     if infer_mass:
         priors = {"m": about(m, 1.5)} | priors
+    if excitation == "base_displacement":
+        priors |= {"Fc_ground": positive(2 * force), "beta_ground": priors["beta"]}
     if excitation != "none":
         priors["input_offset"] = either(0.5 * input_sd + 2 * abs(input_mean))
         if even:

@@ -19,7 +19,8 @@ _RUNGS = SEGMENTS - 1
 class Level(Value):
     """The first `whole` terms, times the terms from there to `stop` raised to `exponent`.
 
-    Annealing over the data keeps `stop` one past `whole`. The likelihood exponent of
+    Annealing over the data tempers an opening block, and then one term at a time.
+    The likelihood exponent of
     Green and Worden (3.9) keeps `whole` at 0 and `stop` at the record's end. A cloud's
     three columns are the log prior and those two sums.
 
@@ -69,7 +70,9 @@ def add_terms(
     def kept(log_weights: np.ndarray) -> np.ndarray:
         return weights.effective_size(log_weights[..., watched, :]).min(-1) / particles
 
-    if level.exponent and kept((1 - level.exponent) * cloud.values[..., 2]) < ess:
+    if level.stop > level.whole + 1 or (
+        level.exponent and kept((1 - level.exponent) * cloud.values[..., 2]) < ess
+    ):
         return raise_exponent(level, cloud, watched, ess)
     current = level.log_likelihood(cloud.values)
     stride, refined = level.stride, False

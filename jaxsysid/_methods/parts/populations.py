@@ -105,7 +105,9 @@ def start(
     origin: Mixture | None = None,
 ) -> Populations:
     """`shape = (populations, particles)` first draws, all with some likelihood."""
-    level = Level(0, 1 if path == "data" else target.length)
+    # With fewer samples than parameters, exact fits would make the posterior a funnel.
+    opening = math.ceil(1.5 * target.dimension * target.length / target.survey.width)
+    level = Level(0, min(opening, target.length) if path == "data" else target.length)
     theta = np.empty((shape[0], 0, target.dimension))
     values = np.empty((shape[0], 0, 3))
     possible = np.empty((shape[0], 0), bool)

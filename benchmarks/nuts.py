@@ -1,0 +1,74 @@
+"""Effective samples a second of NUTS, beside numpyro's over fixed-step diffeqsolve.
+
+python benchmarks/nuts.py
+
+Ours starts from the priors, pilot included. numpyro starts at the truth, with a dense
+mass matrix and the same two steps per sample. Both are timed once compiled, warm-up
+included, with a chain on each core.
+"""
+
+import time
+
+import arviz as az
+import jax
+from numpyro.infer import MCMC, NUTS, init_to_value
+
+from timing import show  # isort: skip
+
+from problems import (
+    CUBIC_QUINTIC,
+    cubic_quintic,
+    cubic_quintic_diffrax,
+    cubic_quintic_record,
+)
+
+import jaxsysid as jsi
+
+
+def row(name, posterior, seconds):
+    ess = float(az.ess(posterior).to_dataset().to_dataarray().min())
+    return {
+        "sampler": name,
+        "least ESS": ess,
+        "seconds": seconds,
+        "ESS a second": ess / seconds,
+    }
+
+
+def ours(record):
+    jsi.fit(cubic_quintic, record, method=jsi.NUTS())
+    start = time.perf_counter()
+    fit = jsi.fit(cubic_quintic, record, method=jsi.NUTS())
+    return row("jaxsysid", fit, time.perf_counter() - start)
+
+
+def theirs(record):
+    kernel = NUTS(
+        lambda: cubic_quintic_diffrax(record, 2),
+        dense_mass=True,
+        max_tree_depth=7,
+        init_strategy=init_to_value(values=CUBIC_QUINTIC["mean"]),
+    )
+    mcmc = MCMC(
+        kernel,
+        num_warmup=200,
+        num_samples=200,
+        num_chains=jax.device_count(),
+        progress_bar=False,
+    )
+    compiling = []
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, seconds, **_: compiling.append(
+            seconds * ("backend_compile" in event)
+        )
+    )
+    start = time.perf_counter()
+    mcmc.run(jax.random.key(0))
+    draws = jax.device_get(mcmc.get_samples(group_by_chain=True))
+    seconds = time.perf_counter() - start - sum(compiling)
+    return row("numpyro over diffrax", az.from_dict({"posterior": draws}), seconds)
+
+
+if __name__ == "__main__":
+    record = cubic_quintic_record()
+    show([ours(record), theirs(record)])
