@@ -264,3 +264,10 @@ def test_bad_settings_are_explained():
         jsi.TMCMC(particles=3)
     with pytest.raises(ValueError, match="at most 300"):
         jsi.fit(lambda: observe(numpyro.sample("x", dist.Normal().expand([999])).sum()))
+
+
+def test_sizes_past_the_limits_are_refused_at_once():
+    with pytest.raises(ValueError, match="5,000,001 samples"):
+        jsi.fit(mean_model, np.zeros(5_000_001))
+    with pytest.raises(ValueError, match="4,000,000,000 particles"):
+        jsi.fit(mean_model, Y, method=jsi.TMCMC(particles=10**9))

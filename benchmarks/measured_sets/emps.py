@@ -54,14 +54,14 @@ def run(study):
         name: drive(symmetric, scatter, input_offset=Normal(0, 10))
         for name, scatter in NOISES.items()
     }
-    fits, evidence, best = study.compete(models, train, climb_from=start)
+    fits, evidence, best = study.compete(models, train, climb_from=start, exact=True)
     # An offset is already the difference between the two dry forces.
     directional = terms.DirectionalFriction(DRY, DRY, BETA, VISCOUS, VISCOUS)
     figures = {"noise": best, "log_evidence": evidence}
     figures["parameters"] = {name: means(x, "m", "c", "Fc") for name, x in fits.items()}
     for name in ("ar", "process"):
         model = drive(directional, NOISES[name])
-        fit = study.fit(f"directional_{name}", model, train, climb_from=start)
+        fit = study.fit(f"directional_{name}", model, train, climb_from=start, exact=True)
         score = Score.of(model.response, fit, test, GIVEN)
         figures[f"directional_{name}"] = {
             "log_evidence": fit.attrs["log_evidence"],

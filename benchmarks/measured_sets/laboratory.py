@@ -7,7 +7,7 @@ from numpyro.distributions import LogUniform, Normal, Uniform
 import jaxsysid as jsi
 from jaxsysid import noise, terms
 
-from .study import Score, means
+from .study import Score, means, rates, regress
 
 GIVEN = 50
 
@@ -34,7 +34,10 @@ def pendulum(study):
         )
         for name, damping in {"viscous": viscous, "mixed": viscous + others}.items()
     }
-    fits, evidence, best = study.compete(models, train)
+    v, a = rates(train)
+    start = regress(-a, w2=np.sin(train.y), c=v) | {"Fc": 0.01, "cq": 1e-3, "offset": 0}
+    start |= {"x0_z": train.y[0], "x0_v": v[0], "sigma": 0.01, "pacf": 0}
+    fits, evidence, best = study.compete(models, train, climb_from=start, exact=True)
     score = Score.of(models[best].response, fits[best], test, GIVEN)
     return {
         "log_evidence": evidence,

@@ -69,6 +69,8 @@ def polynomial_narx(study):
 
 def gp_narx(study):
     train, *tests = records(study)
+    # Each value of the kernel's parameters costs a regression, so take half the period.
+    train = train[:4096]
     model = jsi.GPNARX(train, ny=10, nu=10)
     fit = study.fit("conjugate", model, train, method=jsi.Conjugate())
     return scores(model, fit, *tests)

@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,8 +27,9 @@ class Study:
         variables = loadmat(self.data / path)
         return [variables[name].ravel() for name in names]
 
-    def fit(self, label, model, record, **options):
-        """As `jsi.fit`. `climb_from` holds starting values for `Laplace`."""
+    def fit(self, label, model, record, exact=False, **options):
+        """As `jsi.fit`. `climb_from` holds starting values for `Laplace`, whose answer
+        `update` then makes `exact` if it is not close to a Gaussian."""
         saved = self.keep and self.keep / f"{self.name}_{label}_{self.seed}.nc"
         if saved and saved.exists():
             return xr.load_datatree(saved)
@@ -36,7 +38,10 @@ class Study:
             sites = handlers.trace(handlers.seed(model, 0)).get_trace(record)
             init = {name: x for name, x in start_from.items() if name in sites}
             options["method"] = jsi.Laplace(init=init)
-        fit = jsi.fit(model, record, seed=self.seed, **options)
+        with warnings.catch_warnings(action="ignore", category=jsi.ConvergenceWarning):
+            fit = jsi.fit(model, record, seed=self.seed, **options)
+            if exact and not fit.attrs["converged"]:
+                fit = jsi.update(model, fit, record, seed=self.seed)
         facts = ("converged", "log_evidence", "simulations", "substeps", "failure")
         print(
             f"{self.name} {label}: {time.process_time() - start:.0f} s of CPU,",
@@ -55,9 +60,9 @@ class Study:
             for name, model in models.items()
         }
         evidence = {name: fit.attrs["log_evidence"] for name, fit in fits.items()}
-        # While any evidence is missing, only the fit to the data can rank them all.
-        ranks = peaks(fits) if np.isnan(list(evidence.values())).any() else evidence
-        return fits, evidence, max(ranks, key=ranks.get)
+        if np.isnan(list(evidence.values())).any():
+            raise RuntimeError(f"{self.name}: some fits have no evidence: {evidence}")
+        return fits, evidence, max(evidence, key=evidence.get)
 
 
 @dataclass(frozen=True)
@@ -87,10 +92,6 @@ class Score:
     @property
     def coverage(self):
         return float(self.inside.mean())
-
-
-def peaks(fits):
-    return {name: fit.attrs["max_log_likelihood"] for name, fit in fits.items()}
 
 
 def means(fit, *names):

@@ -30,7 +30,8 @@ def update(
 
     Args:
         model: The program that was fitted.
-        fit: Its converged result, with an evidence.
+        fit: Its result. With the same data again, a rough one such as `Laplace`'s is made
+            exact.
         *args: The model's arguments with all the data: the earlier samples and the new.
         seed: The same seed gives the same result.
         progress: As in `fit`.
@@ -39,7 +40,8 @@ def update(
         A result like a fresh fit's. Its `attrs` add the `log_evidence_increment` that the
         new samples brought, the `expected_increment` for an unchanged system with its
         `expected_increment_sd`, and the `surprise`: the shortfall in those standard
-        deviations. A surprise above 4 or so marks a change.
+        deviations. A surprise above 4 or so marks a change. Only the mode that `fit` is
+        in is followed, unless the surprise is large: then a fresh fit is tried too.
     """
     draws, target = result.read_draws(fit), Target(model, args)
     _check(fit, draws, target)
@@ -59,10 +61,8 @@ def update(
 
 
 def _check(fit: xr.DataTree, draws: dict[str, np.ndarray], target: Target) -> None:
-    if not np.isfinite(fit.attrs.get("log_evidence", np.nan)):
-        raise ValueError(
-            "update needs a converged fit by a method that gives the evidence."
-        )
+    if "log_likelihood" not in fit.children:
+        raise ValueError("update needs a fit by a method that has a likelihood.")
     latents = target.program.latents
     for name, x in draws.items():
         if name not in latents or latents[name].shape != x.shape[2:]:
@@ -100,7 +100,7 @@ def _with_increment(old: xr.DataTree, new: xr.DataTree) -> xr.DataTree:
         scatter * added / before * (1 + added / before) + new.attrs["parameters"] / 100
     )
     shortfall = mean_log_likelihood(old) * (1 + added / before) - mean_log_likelihood(new)
-    increment = new.attrs["log_evidence"] - old.attrs["log_evidence"]
+    increment = new.attrs["log_evidence"] - old.attrs.get("log_evidence", np.nan)
     new.attrs |= {
         "log_evidence_increment": increment,
         "expected_increment": increment + shortfall,

@@ -23,6 +23,7 @@ from .staging import Staged, stage
 
 type Model = Callable[..., Any]
 
+_MOST_NUMBERS = 10**8
 _SEED = np.zeros(2, np.uint32)
 
 
@@ -85,6 +86,11 @@ class Program:
 
     def draw_prior(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
         """Flat vectors drawn from the prior, with shape `(*shape, dimension)`."""
+        if math.prod(shape) * self.dimension > _MOST_NUMBERS:
+            raise ValueError(
+                f"{math.prod(shape):,} particles of {self.dimension} parameters are more "
+                f"than the {_MOST_NUMBERS:,} numbers that a population may hold."
+            )
         return self._draw(rng.integers(2**32, size=(*shape, 2), dtype=np.uint32))
 
     def trace(

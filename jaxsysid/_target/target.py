@@ -14,6 +14,8 @@ from .program import Model, Program
 from .staging import Staged
 from .survey import WHOLE, Survey, merged_terms, survey
 
+# Beyond this even the smallest batch of simulations takes gigabytes.
+MAX_SAMPLES = 5_000_000
 # The most segments of the record that one evaluation can sum apart.
 SEGMENTS = 8
 # Short prefixes of a long record get kernels of their own, as the cost of an evaluation
@@ -50,6 +52,12 @@ class Target:
         self.simulations = 0.0
         self._longest = max((len(r) for r in self.program.records), default=0)
         self.differentiable: dict[Resolution, Any] = {}
+        samples = max(self._longest, sum(y.size for y in self.program.data.values()))
+        if samples > MAX_SAMPLES:
+            raise ValueError(
+                f"The model holds {samples:,} samples, and a fit takes at most "
+                f"{MAX_SAMPLES:,}. Fit a stretch, as in record[:100_000]."
+            )
         self._kernels: dict[int, Rows] = {}
 
     @cached_property

@@ -162,6 +162,12 @@ class Account:
                 f"The posterior has not converged ({self.fit.attrs['failure']}), so the "
                 "terms' probabilities and the intervals are only rough."
             )
+        pairs = zip(self.space.priors, self.winner.row, strict=False)
+        if strained := [name for name, w in pairs if abs(w) > 5]:
+            alarms.append(
+                f"The data push {', '.join(strained)} far outside the priors, which may "
+                "bring in false terms. Widen those priors in the script, and fit again."
+            )
         thinned = f", one in {stride}" if stride > 1 else ""
         notes = [
             f"Fitted on samples {start} to {stop} of the {len(record)} given{thinned}."
@@ -176,7 +182,9 @@ class Account:
             f"is off by {error:.1%} of the output's rms; on the fitted ones by "
             f"{self._error():.1%}, noise included."
         )
-        if not (chaotic or alarms or error < 0.1 + 3 * self._error()):
+        # A decay may have sunk into the noise there, so judge by the fitted size.
+        error *= np.nanstd(validation.y[given:]) / np.nanstd(self.found.record.y)
+        if not (chaotic or alarms) and error > 0.1 + 3 * self._error():
             alarms.append(
                 "The model fails on the data that were kept back; see the notes."
             )

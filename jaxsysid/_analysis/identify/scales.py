@@ -52,8 +52,9 @@ def measure(record: Record, measured: str, mass: float | None) -> Scales:
     # Differentiating or integrating noise would swamp the response, so drop the floor.
     signal = np.where(power > 6 * np.median(power[-len(power) // 3 :]), power, 0)
     signal = signal if signal.any() else power
-    velocity = np.cumsum(signal * frequencies ** (2 - 2 * order))
-    frequency = float(frequencies[np.searchsorted(velocity, velocity[-1] / 2)])
+    # A displacement is weighted as its velocity, or slow drifts would set the frequency.
+    total = np.cumsum(signal * frequencies ** (2 * (order == 0)))
+    frequency = float(frequencies[np.searchsorted(total, total[-1] / 2)])
     amplitude = float(np.quantile(np.abs(y - y.mean()), 0.99)) / frequency**order
     u = np.zeros(len(y)) if record.u is None else _on_a_grid(record, record.u)
     if mass is None:

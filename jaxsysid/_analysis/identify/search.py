@@ -171,6 +171,7 @@ def _stepwise(
     tried = {candidate.parts: candidate for candidate in known}
     best = optimise(responses, [start], samples, substeps, 20, coloured)[0]
     tried[best.parts] = best
+    expanded: set[Parts] = set()
     options = responses.space.options
     for _ in range(_MOST_ROUNDS):
         wanted = {best.parts ^ {part} for part in options}
@@ -180,7 +181,10 @@ def _stepwise(
                 (TERMS.keys() & options) - best.parts,
             )
             wanted |= {best.parts ^ {old, new} for old in present for new in absent}
-        fresh = sorted(wanted - tried.keys(), key=sorted)
+        # A smaller structure that failed from a worse start gets another chance.
+        again = set() if best.parts in expanded else {x for x in wanted if x < best.parts}
+        expanded.add(best.parts)
+        fresh = sorted(wanted - tried.keys() | again, key=sorted)
         starts = [x for parts in fresh for x in _starts(responses, best, parts)]
         if not (starts and np.isfinite(best.cost)):
             break

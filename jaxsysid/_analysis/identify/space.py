@@ -163,7 +163,7 @@ class Space:
             side = forces.setdefault("grounded" if term.grounded else "terms", [])
             side.append(make(term.kind, **arguments))
         return forces | {
-            "m": values.get("m", self.scales.mass),
+            "m": values.get("m", float(self.scales.mass)),
             "excitation": self.excitation,
             "measured": self.measured,
             "x0": (values["x0_z"], values["x0_v"]),

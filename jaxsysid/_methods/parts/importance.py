@@ -157,7 +157,7 @@ def _adapt(
         trial = draw(rng, log_density, proposal, count)
         efficiency = trial.effective_size / count
         stalled = 0.2 < efficiency < 1.2 * best_efficiency
-        if efficiency > 0.45 or stalled or efficiency < least:
+        if efficiency > 0.45 or stalled or max(efficiency, best_efficiency) < least:
             return proposal, trial
         if efficiency > best_efficiency:
             best, best_efficiency = proposal, efficiency

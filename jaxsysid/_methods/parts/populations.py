@@ -166,21 +166,29 @@ def fit_moved(target: Target, state: Populations) -> bool:
     Then the model is wrong, short records point to other modes than long ones, and
     annealing over the data may have lost the best of them.
     """
+    return bool((_losses(target, state)[1] > 12 + 2 * target.dimension).any())
+
+
+def _losses(target: Target, state: Populations) -> tuple[np.ndarray, np.ndarray]:
+    """Some earlier record lengths, and how much worse those are fitted now."""
     if not state.trail:
-        return False
+        return np.zeros(0), np.zeros(0)
     marks = np.linspace(0, len(state.trail) - 1, SEGMENTS).round().astype(int)
     edges, then = np.array(state.trail)[marks].T
     theta = state.cloud.theta[np.argmax(state.log_evidence), :128]
     sums = target.evaluate(theta, state.resolution, edges.astype(int).tolist())
-    now = sums[:, 1:].cumsum(-1).mean(0)
-    return bool((then - now).max() > 12 + 2 * target.dimension)
+    return edges, then - sums[:, 1:].cumsum(-1).mean(0)
 
 
 def fits_poorly(target: Target, state: Populations) -> bool:
     """Whether so much of the data is unexplained that another mode could do better.
 
     Two nats a sample above the best prior draw is a residual of a seventh of its own.
+    Half a nat a sample lost on the record's start is a residual that grew by two thirds.
     """
+    edges, losses = _losses(target, state)
+    if (losses > 50 + 0.5 * edges * target.survey.width / target.length).any():
+        return True
     fitted = state.level.log_likelihood(state.cloud.values).mean(-1).max()
     chance = target.prior_likelihoods(state.resolution).max()
     return bool(fitted - chance < 2 * target.survey.width)
