@@ -20,7 +20,8 @@ def pendulum(study):
         for pieces in study.load(path, "Y_id", "Y_vad")
     )
     gravity = terms.Custom(lambda z, v, w2: w2 * jnp.sin(z), w2=LogUniform(10, 400))
-    viscous = terms.Viscous(Uniform(0, 0.5))
+    # Free to go negative: against a bound at zero the posterior is far from Gaussian.
+    viscous = terms.Viscous(Normal(0, 0.25))
     others = terms.Coulomb(Uniform(0, 0.5), 20.0) + terms.QuadraticDamping(
         Uniform(0, 0.05)
     )

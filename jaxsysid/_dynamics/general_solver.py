@@ -28,6 +28,10 @@ def cross_interval(
     if controller is None:
         controller = _default_controller(solver, substeps)
 
+    # Only `DirectAdjoint` has both modes. It is slow to compile, and the populations
+    # that come with a horizon need no gradients.
+    adjoint = diffrax.DirectAdjoint() if active is None else diffrax.ForwardMode()
+
     def scaled_rate(fraction: Array, state: State, _: None) -> State:
         return tuple(width * dx for dx in rate(fraction, state))
 
@@ -43,7 +47,7 @@ def cross_interval(
             dt0=1.0 / jnp.asarray(substeps, float),
             y0=state,
             stepsize_controller=controller,
-            adjoint=diffrax.DirectAdjoint(),  # the one that has both modes
+            adjoint=adjoint,
             max_steps=MAX_STEPS_PER_SAMPLE,
             throw=False,
         )

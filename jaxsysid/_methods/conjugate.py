@@ -182,7 +182,9 @@ class _Regression:
         )
 
         def standardised(standard: Array) -> tuple[Array, Any]:
-            full = theta.at[self.columns].set(centre + scale * standard)
+            # The other sites must not seem to vary, or every weight would pay for them.
+            full = program.split(theta)
+            full[self.site] = (centre + scale * standard).reshape(shape)
             found = program.evaluate(full, Resolution())
             errors, constant = [], found.log_prior
             for name, (_, value, mean, variance) in found.observations.items():

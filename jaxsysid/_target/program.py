@@ -22,6 +22,8 @@ from .sites import Observation, Site
 from .staging import Staged, stage
 
 type Model = Callable[..., Any]
+# A flat vector, or its parts by site, of which a derivative can then follow just one.
+type Point = Array | dict[str, Array]
 
 _MOST_NUMBERS = 10**8
 _SEED = np.zeros(2, np.uint32)
@@ -95,35 +97,37 @@ class Program:
 
     def trace(
         self,
-        theta: Array,
+        theta: Point,
         resolution: Resolution,
         horizon: Horizon | None = None,
         key: Array | None = None,
     ) -> dict[str, Site]:
         """The program's sites with its latents set by `theta`."""
+        parts = theta if isinstance(theta, dict) else self.split(theta)
 
         def constrained(site: Site) -> Array | None:
             if not sites.is_latent(site):
                 return None
-            return biject_to(site["fn"].support)(self._free(theta, site["name"]))
+            return biject_to(site["fn"].support)(parts[site["name"]])
 
         model = handlers.substitute(self.model, substitute_fn=constrained)
         model = handlers.seed(model, jax.random.key(0) if key is None else key)
         return handlers.trace(control(model, resolution, horizon)).get_trace(*self.args)
 
     def evaluate(
-        self, theta: Array, resolution: Resolution, horizon: Horizon | None = None
+        self, theta: Point, resolution: Resolution, horizon: Horizon | None = None
     ) -> Evaluation:
+        parts = theta if isinstance(theta, dict) else self.split(theta)
         log_prior = log_jacobian = jnp.zeros(())
         values, observations = {}, {}
-        for name, site in self.trace(theta, resolution, horizon).items():
+        for name, site in self.trace(parts, resolution, horizon).items():
             if sites.is_observed(site):
                 observations[name] = sites.observe(site)
             elif site["type"] in ("sample", "deterministic"):
                 values[name] = jnp.asarray(site["value"])
             if sites.is_latent(site):
                 transform = biject_to(site["fn"].support)
-                free = self._free(theta, name)
+                free = parts[name]
                 log_jacobian += transform.log_abs_det_jacobian(free, site["value"]).sum()
                 scale = 1 if site["scale"] is None else site["scale"]
                 log_prior += jnp.sum(scale * site["fn"].log_prob(site["value"]))
@@ -146,9 +150,12 @@ class Program:
         staged = self.stage(lambda row: flat_vector(*unpack(row)), rows[0])
         return Rows(_apply, staged, self.dimension)(rows)
 
-    def _free(self, theta: Array, name: str) -> Array:
-        latent = self.latents[name]
-        return theta[latent.columns].reshape(latent.free_shape)
+    def split(self, theta: Array) -> dict[str, Array]:
+        """Each latent site's part of a flat vector."""
+        return {
+            name: theta[latent.columns].reshape(latent.free_shape)
+            for name, latent in self.latents.items()
+        }
 
     def _sample(self, model: Model, seed: Array) -> tuple[dict[str, Site], control]:
         controlled = control(_checked(model), Resolution(4))

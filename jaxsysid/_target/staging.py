@@ -13,6 +13,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.core import Tracer
 from jax.extend import core
 
 # Made anew on each trace, and determined by the function that they differentiate.
@@ -88,6 +89,9 @@ def _describe(item: Any) -> Hashable:
         return _describe_jaxpr(item)
     if isinstance(item, tuple | list):
         return tuple(map(_describe, item))
+    if isinstance(item, Tracer):
+        # Implicit solvers leave these in their parameters; such a program has no twin.
+        return object()
     if isinstance(item, np.ndarray | jax.Array):
         array = np.asarray(item)
         return array.shape, array.dtype, array.tobytes()

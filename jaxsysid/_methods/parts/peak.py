@@ -36,7 +36,9 @@ def point_likelihoods(
         above, below = np.split(values[1:], 2)
         return start - values[0], (below - above) / (2 * _DIFFERENCE)
 
-    options = {"maxfun": 60 + 2 * len(best), "gtol": 1e-3, "ftol": 1e-7, "maxcor": 30}
+    # Large models get few steps, each being dear; whitened, they need few.
+    steps = min(60 + 2 * len(best), max(8, 2000 // len(best)))
+    options = {"maxfun": steps, "gtol": 1e-3, "ftol": 1e-7, "maxcor": 30}
     gain = 0.0
     if np.isfinite(start):
         gain = -minimize(loss, 0 * best, jac=True, method="L-BFGS-B", options=options).fun
