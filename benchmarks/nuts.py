@@ -35,11 +35,11 @@ def row(name, posterior, seconds):
     }
 
 
-def ours(record):
-    jsi.fit(cubic_quintic, record, method=jsi.NUTS())
+def ours(name, record, method):
+    jsi.fit(cubic_quintic, record, method=method)
     start = time.perf_counter()
-    fit = jsi.fit(cubic_quintic, record, method=jsi.NUTS())
-    return row("jaxsysid", fit, time.perf_counter() - start)
+    fit = jsi.fit(cubic_quintic, record, method=method)
+    return row(name, fit, time.perf_counter() - start)
 
 
 def theirs(record):
@@ -71,4 +71,10 @@ def theirs(record):
 
 if __name__ == "__main__":
     record = cubic_quintic_record()
-    show([ours(record), theirs(record)])
+    show(
+        [
+            ours("jaxsysid", record, jsi.NUTS()),
+            ours("with numpyro's kernel", record, NUTS),
+            theirs(record),
+        ]
+    )

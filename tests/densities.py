@@ -166,5 +166,13 @@ def lynx_hare(data):
     numpyro.sample("y", dist.LogNormal(jnp.log(state), sigma), obs=record.y)
 
 
+def autoregression(data):
+    rows = np.lib.stride_tricks.sliding_window_view(data["y"], data["K"] + 1)[:, ::-1]
+    alpha = numpyro.sample("alpha", dist.Normal(0, 10))
+    beta = numpyro.sample("beta", dist.Normal(0, 10).expand([data["K"]]))
+    sigma = numpyro.sample("sigma", dist.HalfCauchy(2.5))
+    numpyro.sample("y", dist.Normal(alpha + rows[:, 1:] @ beta, sigma), obs=rows[:, 0])
+
+
 def posteriordb(folder):
     return json.loads((folder / "posteriordb" / "reference_summary.json").read_text())

@@ -10,6 +10,7 @@ import numpyro.distributions as dist
 import pytest
 from densities import (
     KNOWN,
+    autoregression,
     eight_schools,
     in_a_box,
     lynx_hare,
@@ -67,13 +68,14 @@ def test_known_answers(method, problem):
     [
         ("eight_schools-eight_schools_noncentered", eight_schools),
         ("hudson_lynx_hare-lotka_volterra", lynx_hare),
+        ("arK-arK", autoregression),
     ],
-    ids=["eight schools", "lynx-hare"],
+    ids=["eight schools", "lynx-hare", "arK"],
 )
 @pytest.mark.parametrize("method", METHODS, ids=label)
 def test_posteriordb(published, method, name, model):
     entry = posteriordb(published)["posteriors"][name]
-    if isinstance(method, jsi.Laplace):
+    if isinstance(method, jsi.Laplace) and model is not autoregression:
         # Both have skewed scale parameters, which a Gaussian at the mode cannot follow.
         with pytest.warns(jsi.ConvergenceWarning, match="not close to a Gaussian"):
             jsi.fit(model, entry["data"], method=method)

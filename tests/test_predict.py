@@ -125,3 +125,13 @@ def test_bad_arguments_are_named(fit, arguments, message):
 def test_the_wrong_model_is_named(fit):
     with pytest.raises(ValueError, match="no draws of 'a'"):
         jsi.predict(autoregression, fit, TEST, ahead=1)
+
+
+def test_data_that_a_model_closes_over_are_hidden_too():
+    y = np.random.default_rng(0).normal(size=200).cumsum()
+
+    def model():
+        numpyro.sample("y", jsi.noise.AR(1.0)(np.zeros(200)), obs=y)
+
+    free_run = draws(jsi.predict(model, jsi.fit(model), given=5))
+    assert free_run[:, 5].std() < 1.2 < 3 < free_run[:, -1].std()

@@ -74,7 +74,9 @@ def predict(
             values |= infer_states(hidden, values, count, resolution, rng)
 
     program = whole if ahead else hidden
-    forward = Forward(program, values, count, np.random.default_rng([seed, 1]))
+    forward = Forward(
+        program, values, count, np.random.default_rng([seed, 1]), None if ahead else given
+    )
     if not ahead:
         _refuse_if_it_peeks(hidden, forward, values, resolution, given, seed)
     resolution = _refine(program, forward, resolution)
@@ -174,7 +176,7 @@ def _refuse_if_it_peeks(
     filled = _inspect(hidden.model, _edit_outputs(hidden, _fill))
     rng = np.random.default_rng([seed, 1])
     count = len(next(iter(values.values()), range(_PROBES.stop)))
-    probes = Forward(filled, values, count, rng)(resolution, _PROBES)
+    probes = Forward(filled, values, count, rng, given)(resolution, _PROBES)
     for name in outputs:
         if (spoilt[name] & ~np.isnan(probes[name]).all(0)).any():
             raise ValueError(

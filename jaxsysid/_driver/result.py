@@ -10,7 +10,9 @@ from typing import Any
 import equinox as eqx
 import jax
 import numpy as np
+import pandas as pd
 import xarray as xr
+from pandas.util import hash_pandas_object
 
 from .._dynamics.control import Resolution
 from .._methods.base import Info, Outcome
@@ -95,7 +97,13 @@ def digest(*arrays: Any) -> str:
 
 def arguments_digest(args: Any) -> str:
     """A short name for all the numbers in a model's arguments."""
-    return digest(*filter(eqx.is_array_like, jax.tree.leaves(args)))
+    leaves = [
+        hash_pandas_object(x) if isinstance(x, pd.DataFrame | pd.Series) else x
+        for x in jax.tree.leaves(args)
+    ]
+    return digest(
+        *(x for x in leaves if eqx.is_array_like(x) or isinstance(x, pd.Series))
+    )
 
 
 def scored_data(target: Target) -> dict[str, Any]:

@@ -132,6 +132,7 @@ def _add_experiment(command: argparse.ArgumentParser) -> None:
         "--hold", metavar="KIND", help="the input between samples: smooth, linear or zero"
     )
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--units", choices=["SI"], help="convert the channels from their stated units")
     add("--encoding", metavar="NAME", help="of a text file; default: utf-8")
 
 

@@ -56,7 +56,7 @@ class Forward:
         values: Draws of some latent sites, each `(count, *shape)`.
         count: The number of draws.
         rng: Seeds each draw once, so that calls at different resolutions share noise.
-        free_run: Take nothing as seen.
+        given: Take no more than this many samples of any site as seen.
 
     Attributes:
         width: The numbers that one draw returns.
@@ -68,7 +68,7 @@ class Forward:
         values: Mapping[str, np.ndarray],
         count: int,
         rng: np.random.Generator,
-        free_run: bool = False,
+        given: int | None = None,
     ):
         self._rows, unpack = pack_draws(values, count, rng)
 
@@ -82,7 +82,7 @@ class Forward:
             for index, (name, site) in enumerate(trace.items()):
                 if sites.is_observed(site) and name not in program.factors:
                     key = jax.random.fold_in(keys[1], index)
-                    found[name] = redraw(site, key, None if free_run else site["value"])
+                    found[name] = redraw(site, key, _first(site["value"], given))
                 elif site["type"] == "deterministic":
                     found[name] = jnp.asarray(site["value"])
             return found
@@ -100,6 +100,13 @@ class Forward:
     ) -> dict[str, np.ndarray]:
         """The outputs for the draws `which`, each `(draws, *shape)`."""
         return self._kernel(self._rows[which], np.array(resolution, np.int64))
+
+
+def _first(values: Any, count: int | None) -> Any:
+    """The values with NaN from row `count` on, even if the model closes over its data."""
+    if count is None or not jnp.ndim(values):
+        return values
+    return jnp.asarray(values, float).at[count:].set(jnp.nan)
 
 
 def _apply(function: Staged, setting: Array, row: Array) -> Any:

@@ -116,7 +116,7 @@ def _experiments(
         raise ValueError(f"The factor {program.factors[0]!r} cannot be simulated.")
     values = summarise(target, target.draw_prior(rng, count), _EXACT, False).values
     values = {name: values[name] for name in program.latents}
-    forward = Forward(program, values, count, rng, free_run=True)
+    forward = Forward(program, values, count, rng, given=0)
     experiments = []
     for index in range(count):
         outputs = forward(_EXACT, slice(index, index + 1))

@@ -80,6 +80,7 @@ def _read(options: Namespace) -> tuple[Record, str]:
         "time": False if options.time == "none" else options.time,
         "dt": options.dt,
         "hold": options.hold,
+        "units": options.units,
         "decimal": options.decimal,
         "encoding": options.encoding,
     }
