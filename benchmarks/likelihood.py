@@ -3,6 +3,8 @@
 python benchmarks/likelihood.py
 """
 
+import itertools
+
 import jax
 import numpy as np
 
@@ -31,9 +33,9 @@ def main():
     }
     theta = target.program.unconstrain(draws, PARTICLES, rng)
     rows = []
-    for substeps in (1, 4):
+    for tuned, substeps in itertools.product((False, True), (1, 4)):
         resolution = Resolution(substeps)
-        peer = Program(cubic_quintic_diffrax, (record, substeps))
+        peer = Program(cubic_quintic_diffrax, (record, substeps, tuned))
 
         def theirs(theta, peer=peer, resolution=resolution):
             return peer.evaluate(theta, resolution).observations["y"].terms.sum()
@@ -56,11 +58,15 @@ def main():
             ),
         }
         for name, (ours, peers, x) in pairs.items():
-            np.testing.assert_allclose(ours(), peers(x), rtol=1e-5)
+            # diffrax's gradient through `SaveAt(ts=...)` differs from its own finite
+            # differences by 0.1 %, so it is no reference.
+            if tuned or x.ndim == 2:
+                np.testing.assert_allclose(ours(), peers(x), rtol=1e-5)
             own, other = best_time(ours), best_time(lambda: peers(x), 3)
             rows.append(
                 {
                     "measure": name,
+                    "diffeqsolve": "tuned" if tuned else "usual",
                     "steps per sample": substeps,
                     "jaxsysid (ms)": 1e3 * own,
                     "diffeqsolve (ms)": 1e3 * other,

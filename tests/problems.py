@@ -41,12 +41,19 @@ def cubic_quintic(record):
     numpyro.sample("y", dist.Normal(z, sigma), obs=record.y)
 
 
-def cubic_quintic_diffrax(record, substeps):
-    """The same model as one would write it with diffrax alone, in its quickest form."""
+def cubic_quintic_diffrax(record, substeps, tuned=False):
+    """The same model in diffrax alone: as its manual has it, or `tuned` by hand."""
     field, sigma = cubic_quintic_parts()
     force, steps = jnp.asarray(record.u), substeps * (len(record) - 1)
 
+    times = jnp.asarray(record.t)
+    saveat = (
+        diffrax.SaveAt(steps=substeps, t0=True) if tuned else diffrax.SaveAt(ts=times)
+    )
+
     def rate(t, x, _):
+        if not tuned:
+            return field(t, x, diffrax.LinearInterpolation(times, force).evaluate(t))
         # Indexing is several times quicker than diffrax's searching interpolation.
         index = jnp.minimum(t // record.dt, len(force) - 2).astype(int)
         rise = force[index + 1] - force[index]
@@ -59,7 +66,7 @@ def cubic_quintic_diffrax(record, substeps):
         record.t[-1],
         record.t[-1] / steps * (1 + 1e-12),
         (0.0, 0.0),
-        saveat=diffrax.SaveAt(steps=substeps, t0=True),
+        saveat=saveat,
         max_steps=steps,
         throw=False,
     )

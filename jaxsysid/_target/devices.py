@@ -17,6 +17,8 @@ _ROWS_PER_CALL = 1024
 # vector units and stay in cache; an accelerator wants all the rows that fit.
 _CPU_BATCH, _CPU_NUMBERS = 128, 2**22
 _ACCELERATOR_BATCH, _ACCELERATOR_NUMBERS = 4096, 2**27
+_THOROUGH = {"xla_cpu_prefer_vector_width": 512}
+_HASTY = {"xla_backend_optimization_level": 0}
 
 
 class Rows:
@@ -32,6 +34,7 @@ class Rows:
         wide_output: Each row returns about `width` numbers, so few rows go in a call.
         singly: Expect this many rows, and give each device one at a time. That suits a
             few long Markov chains, whose loops differ from row to row.
+        brief: It runs for less time than it compiles, so compile it hastily.
     """
 
     def __init__(
@@ -41,9 +44,10 @@ class Rows:
         width: int,
         wide_output: bool = False,
         singly: int = 0,
+        brief: bool = False,
     ):
         mesh = _mesh()
-        self.kernel = _kernel(function, mesh, bool(singly))
+        self.kernel = _kernel(function, mesh, bool(singly), brief)
         self.shared = _replicate(shared)
         self.batch = mesh.size * _batch_size(width, mesh.size)
         self.batches = 1 if wide_output else max(1, _ROWS_PER_CALL // self.batch)
@@ -75,10 +79,12 @@ class Rows:
             yield self.kernel(self.shared, setting, _spread(block), used), len(part)
 
 
-def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """`jax.jit` for an outermost function, with the CPU's widest vectors allowed."""
+def jit(
+    function: Callable[..., Any], brief: bool = False, **options: Any
+) -> Callable[..., Any]:
+    """`jax.jit` for an outermost function, which is compiled hastily if it is `brief`."""
     if jax.default_backend() == "cpu":
-        options["compiler_options"] = {"xla_cpu_prefer_vector_width": 512}
+        options["compiler_options"] = _HASTY if brief else _THOROUGH
     return jax.jit(function, **options)
 
 
@@ -98,7 +104,7 @@ def _batch_size(width: int, devices: int) -> int:
 
 @cache
 def _kernel(
-    function: Callable[..., PyTree], mesh: Mesh, singly: bool
+    function: Callable[..., PyTree], mesh: Mesh, singly: bool, brief: bool
 ) -> Callable[..., PyTree]:
     def on_device(shared: PyTree, setting: PyTree, block: Array, used: Array) -> PyTree:
         @jax.jit  # traced once, although both its shapes and its values are needed
@@ -128,7 +134,7 @@ def _kernel(
     )
     # Every process runs the same method, so each needs every row's result.
     gathered = jax.P() if jax.process_count() > 1 else rows
-    return jit(sharded, out_shardings=NamedSharding(mesh, gathered))
+    return jit(sharded, brief, out_shardings=NamedSharding(mesh, gathered))
 
 
 def _replicate(shared: PyTree) -> PyTree:

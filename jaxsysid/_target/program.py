@@ -73,7 +73,9 @@ class Program:
         if not callable(model):
             raise TypeError(f"model must be a numpyro program, not {type(model)}.")
         self.model, self.args = model, tuple(args)
-        self._draw = Rows(_apply, self.stage(self._inspect, _SEED), self.dimension)
+        self._draw = Rows(
+            _apply, self.stage(self._inspect, _SEED), self.dimension, brief=True
+        )
 
     def stage(self, function: Callable[..., Any], *examples: Any) -> Staged:
         """Trace a function that runs the model, explaining JAX's tracing errors."""
@@ -148,7 +150,7 @@ class Program:
 
         rows, unpack = pack_draws(values, count, rng)
         staged = self.stage(lambda row: flat_vector(*unpack(row)), rows[0])
-        return Rows(_apply, staged, self.dimension)(rows)
+        return Rows(_apply, staged, self.dimension, brief=True)(rows)
 
     def split(self, theta: Array) -> dict[str, Array]:
         """Each latent site's part of a flat vector."""

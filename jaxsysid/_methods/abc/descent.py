@@ -137,6 +137,8 @@ def _next(
     # Few acceptances mean noisy distances, whose best proposal is wider than the
     # posterior, or a shape that the fit has missed. Either way, look further afield.
     wide = 0.5 - 0.45 * min(survivors.efficiency / _EFFICIENT, 1)
+    # With noise, acceptance fades gradually, and a few draws in the tails weigh heavily.
+    wide = 0.5 if trial.simulator.noisy else wide
     cover = [*strategy.cover(rng, region), (region.surroundings(), wide)]
     proposal = blend(region, cover, state.trail)
     # A small population would lose parts of a region that takes many clusters.
