@@ -2,16 +2,18 @@
 
 python benchmarks/nuts.py
 
-Ours starts from the priors, pilot included. numpyro starts at the truth, with a dense
-mass matrix and the same two steps per sample. Both are timed once compiled, warm-up
-included, with a chain on each core.
+Ours starts from the priors, pilot included. numpyro starts at the truth, with the
+exact posterior covariance as its metric and the same two steps per sample. Both are timed once compiled, warm-up
+included. numpyro runs one chain, and is credited with one on every core.
 """
 
 import time
 
 import arviz as az
 import jax
+import numpy as np
 from numpyro.infer import MCMC, NUTS, init_to_value
+from numpyro.infer.util import unconstrain_fn
 
 from timing import show  # isort: skip
 
@@ -43,17 +45,23 @@ def ours(name, record, method):
 
 
 def theirs(record):
+    def model():
+        cubic_quintic_diffrax(record, 2, tuned=True)
+
+    posterior = jsi.fit(cubic_quintic, record).posterior
+    draws = {name: posterior[name].to_numpy().ravel() for name in sorted(posterior)}
+    free = jax.vmap(lambda values: unconstrain_fn(model, (), {}, values))(draws)
     kernel = NUTS(
-        lambda: cubic_quintic_diffrax(record, 2),
+        model,
         dense_mass=True,
-        max_tree_depth=7,
+        inverse_mass_matrix={tuple(free): np.cov(list(free.values()))},
+        adapt_mass_matrix=False,
         init_strategy=init_to_value(values=CUBIC_QUINTIC["mean"]),
     )
     mcmc = MCMC(
         kernel,
-        num_warmup=200,
-        num_samples=200,
-        num_chains=jax.device_count(),
+        num_warmup=50,
+        num_samples=100,
         progress_bar=False,
     )
     compiling = []
@@ -65,7 +73,7 @@ def theirs(record):
     start = time.perf_counter()
     mcmc.run(jax.random.key(0))
     draws = jax.device_get(mcmc.get_samples(group_by_chain=True))
-    seconds = time.perf_counter() - start - sum(compiling)
+    seconds = (time.perf_counter() - start - sum(compiling)) / jax.device_count()
     return row("numpyro over diffrax", az.from_dict({"posterior": draws}), seconds)
 
 

@@ -12,7 +12,6 @@ import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
-from pandas.util import hash_pandas_object
 
 from .._dynamics.control import Resolution
 from .._methods.base import Info, Outcome
@@ -98,12 +97,10 @@ def digest(*arrays: Any) -> str:
 def arguments_digest(args: Any) -> str:
     """A short name for all the numbers in a model's arguments."""
     leaves = [
-        hash_pandas_object(x) if isinstance(x, pd.DataFrame | pd.Series) else x
-        for x in jax.tree.leaves(args)
+        x.to_frame() if isinstance(x, pd.Series) else x for x in jax.tree.leaves(args)
     ]
-    return digest(
-        *(x for x in leaves if eqx.is_array_like(x) or isinstance(x, pd.Series))
-    )
+    tables = [x.select_dtypes("number") for x in leaves if isinstance(x, pd.DataFrame)]
+    return digest(*filter(eqx.is_array_like, leaves), *tables)
 
 
 def scored_data(target: Target) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """One pass over a record's samples, whole or up to a horizon."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,8 @@ from jax import Array, lax
 
 from .control import Horizon
 from .state import PyTree
+
+_PIECE = 16384
 
 
 def sweep(
@@ -47,7 +50,23 @@ def sweep(
 
     bound = min(horizon.bound, length)
     head = jax.tree.map(lambda x: x[:bound], rows)
-    return jax.tree.map(pad, lax.scan(sample, state, (jnp.arange(bound), head))[1])
+    return jax.tree.map(pad, _scan_in_pieces(sample, state, (jnp.arange(bound), head)))
+
+
+def _scan_in_pieces(step: Callable[..., PyTree], state: PyTree, rows: PyTree) -> PyTree:
+    """The outputs of `lax.scan`, whose steps are ten times slower on very long arrays."""
+    length = len(jax.tree.leaves(rows)[0])
+    pieces = -(-length // _PIECE)
+    if pieces == 1:
+        return lax.scan(step, state, rows)[1]
+    size = -(-length // pieces)
+
+    def cut(x: Array) -> Array:
+        widths = [(0, pieces * size - length)] + [(0, 0)] * (x.ndim - 1)
+        return jnp.pad(x, widths, "edge").reshape(pieces, size, *x.shape[1:])
+
+    seen = lax.scan(partial(lax.scan, step), state, jax.tree.map(cut, rows))[1]
+    return jax.tree.map(lambda x: x.reshape(pieces * size, *x.shape[2:])[:length], seen)
 
 
 def _whole(

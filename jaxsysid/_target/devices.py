@@ -15,7 +15,7 @@ type PyTree = Any
 _ROWS_PER_CALL = 1024
 # Rows in a batch, and the numbers that a batch may hold. On a CPU 128 rows fill the
 # vector units and stay in cache; an accelerator wants all the rows that fit.
-_CPU_BATCH, _CPU_NUMBERS = 128, 2**22
+_CPU_BATCH, _CPU_NUMBERS = 128, 2**20
 _ACCELERATOR_BATCH, _ACCELERATOR_NUMBERS = 4096, 2**27
 _THOROUGH = {"xla_cpu_prefer_vector_width": 512}
 _HASTY = {"xla_backend_optimization_level": 0}
@@ -99,7 +99,7 @@ def _batch_size(width: int, devices: int) -> int:
         room = _CPU_NUMBERS // max(width, 1)
     else:
         wanted, room = _ACCELERATOR_BATCH, _ACCELERATOR_NUMBERS // max(width, 1)
-    return 1 << (max(8, min(wanted, room)).bit_length() - 1)
+    return 1 << (max(8 if width > 500_000 else 16, min(wanted, room)).bit_length() - 1)
 
 
 @cache

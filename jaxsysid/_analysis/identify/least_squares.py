@@ -44,7 +44,7 @@ class Responses:
 
         blind = record.replace(y=np.zeros(len(record)))
         staged = stage(response, np.zeros(len(self.names) + 1), np.ones(2, np.int64))
-        self._rows = Rows(_apply, staged, 16 * len(record), wide_output=True)
+        self._rows = Rows(_apply, staged, 4 * len(record), wide_output=True)
 
     def __call__(self, rows: np.ndarray, samples: int, substeps: int) -> np.ndarray:
         # A delay reads a few samples ahead.
