@@ -3,8 +3,9 @@
 python benchmarks/nuts.py
 
 Ours starts from the priors, pilot included. numpyro starts at the truth, with the
-exact posterior covariance as its metric and the same two steps per sample. Both are timed once compiled, warm-up
-included. numpyro runs one chain, and is credited with one on every core.
+posterior's covariance as its metric and the same two steps per sample. Both are timed
+once compiled, warm-up included. numpyro runs one chain, and is credited with one on
+every core.
 """
 
 import time
