@@ -20,6 +20,8 @@ _MOST_SUBSTEPS = 32
 _CHAOTIC, _CHAOTIC_PER_CYCLE = 30.0, 2.0
 # Another hold must win by this many nats.
 _HOLD_MARGIN = 3.0
+_POLYNOMIALS = frozenset({"quadratic", "cubic", "quintic"})
+_KINKS = frozenset({"clearance", "bilinear"})
 
 
 @dataclass(frozen=True)
@@ -175,6 +177,7 @@ def _stepwise(
     options = responses.space.options
     for _ in range(_MOST_ROUNDS):
         wanted = {best.parts ^ {part} for part in options}
+        wanted |= {best.parts - _POLYNOMIALS} - {best.parts}
         if swaps:
             present, absent = (
                 best.parts & TERMS.keys(),
@@ -216,11 +219,18 @@ def _with_parts(responses: Responses, source: Candidate, parts: Parts) -> Candid
 def _starts(responses: Responses, source: Candidate, parts: Parts) -> list[Candidate]:
     """The source with these parts; a new term starts at zero, with each of its shapes."""
     start = _with_parts(responses, source, parts)
-    for name in (parts - source.parts) & TERMS.keys():
-        if len(TERMS[name].sites) > 1:
-            shape = np.eye(len(start.row))[responses.names.index(TERMS[name].sites[1])]
-            return [Candidate(parts, start.row + w * shape) for w in TERMS[name].starts]
-    return [start]
+    renewed = (parts - source.parts).intersection(TERMS)
+    starts = [] if renewed else [start]
+    if not renewed and source.parts & _POLYNOMIALS and not parts & _POLYNOMIALS:
+        # Polynomials may have been making up for a kink that sits in the wrong place.
+        renewed = parts & _KINKS
+    for name in sorted(renewed):
+        size, *shape = (responses.names.index(site) for site in TERMS[name].sites[:2])
+        for value in TERMS[name].starts:
+            row = start.row.copy()
+            row[size], row[shape] = 0.0, value
+            starts.append(Candidate(parts, row))
+    return starts
 
 
 def _choose_hold(
