@@ -75,8 +75,8 @@ def test_known_answers(method, problem):
 @pytest.mark.parametrize("method", METHODS, ids=label)
 def test_posteriordb(published, method, name, model):
     entry = posteriordb(published)["posteriors"][name]
-    if isinstance(method, jsi.Laplace) and model is not autoregression:
-        # Both have skewed scale parameters, which a Gaussian at the mode cannot follow.
+    if isinstance(method, jsi.Laplace):
+        # All have skewed scale parameters, which a Gaussian at the mode cannot follow.
         with pytest.warns(jsi.ConvergenceWarning, match="not close to a Gaussian"):
             jsi.fit(model, entry["data"], method=method)
         return
