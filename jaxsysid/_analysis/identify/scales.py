@@ -117,8 +117,8 @@ def _stiffness(ratio: np.ndarray, z: np.ndarray, force: np.ndarray) -> float:
         uniform_filter1d(x, 9, axis=0, mode="nearest") for x in (design, target + 0j)
     )
     found = np.linalg.lstsq(
-        np.vstack([design.real, design.imag]),
-        np.append(target.real, target.imag),
+        np.vstack([np.real(design), np.imag(design)]),
+        np.append(np.real(target), np.imag(target)),
         rcond=1e-2,
     )[0]
     static = float(np.linalg.norm(force[band]) / np.linalg.norm(z[band]))

@@ -142,7 +142,7 @@ def fit(
     mixture = whole
     for _ in range(_ITERATIONS):
         masses = masses[masses.sum(-1) >= 0.999 * least]
-        mixture = _from_masses(x, masses, 0.05 * (mass @ mass))
+        mixture = _from_masses(x, masses, 0.05 * float(mass @ mass))
         distances = mixture._distances(x)
         offsets = np.log(mixture.shares) - mixture.log_volumes
         log_shares = offsets[:, None] - distances / 2
