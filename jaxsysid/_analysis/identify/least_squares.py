@@ -182,7 +182,7 @@ def _assess(
     found.precision = slopes @ slopes.T
     found.precision += np.diag(1 + 1e-13 * np.diag(found.precision))
     found.gradient = slopes @ found.colour.whiten(found.errors, known) - w
-    found.cost = w @ w / 2 - found.colour.log_evidence
+    found.cost = float(w @ w) / 2 - found.colour.log_evidence
     found.log_evidence = -found.cost - np.linalg.slogdet(found.precision)[1] / 2
     # A half-normal prior has twice the density, on one side only.
     spreads = np.sqrt(np.abs(np.diag(np.linalg.inv(found.precision))))
