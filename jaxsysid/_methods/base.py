@@ -21,8 +21,8 @@ type Rng = np.random.Generator
 # One row of a run's history. Rows may differ in their keys.
 type Info = Mapping[str, float | np.ndarray]
 
-# Draws in each chain of a result.
-DRAWS = 500
+# The chains of a result, unless a method has its own, and the draws in each.
+CHAINS, DRAWS = 4, 500
 
 
 @dataclass_transform(frozen_default=True)

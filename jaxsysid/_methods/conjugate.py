@@ -15,11 +15,10 @@ from .._dynamics.control import Resolution
 from .._target import sites
 from .._target.staging import Staged
 from .._target.target import Target
-from .base import DRAWS, AbstractMethod, Info, Outcome, Rng, Value, check_count
+from .base import CHAINS, DRAWS, AbstractMethod, Info, Outcome, Rng, Value, check_count
 from .parts import importance, mixture, weights
 from .parts.mixture import Mixture
 
-_CHAINS = 4
 _MOST_ROUNDS = 6
 
 
@@ -75,8 +74,8 @@ class Conjugate(AbstractMethod[Refit]):
         regression, proposal = _Regression(problem, self.site), state.proposal
         if not proposal.dimension:
             exact = regression.solve(np.zeros(0))
-            theta = np.array([exact.sample(rng) for _ in range(_CHAINS * self.draws)])
-            shaped = theta.reshape(_CHAINS, self.draws, -1)
+            theta = np.array([exact.sample(rng) for _ in range(CHAINS * self.draws)])
+            shaped = theta.reshape(CHAINS, self.draws, -1)
             return Outcome(shaped, Resolution(), "", exact.log_marginal, 0.0), {}
 
         solved: list[_Posterior] = []
@@ -94,7 +93,7 @@ class Conjugate(AbstractMethod[Refit]):
             power = weights.largest_exponent(found.log_weights, 1.0, 0.15)
             mass = weights.normalise(power * found.log_weights)
             return Refit(mixture.single(found.theta, mass), rounds), info
-        rows = weights.resample(rng, found.log_weights, _CHAINS * self.draws)
+        rows = weights.resample(rng, found.log_weights, CHAINS * self.draws)
         theta = np.array([solved[row].sample(rng) for row in rng.permutation(rows)])
         regression.check(rng, found.theta[np.argmax(found.log_weights)])
         failure = (
@@ -102,7 +101,7 @@ class Conjugate(AbstractMethod[Refit]):
             "draws. Narrow their priors, or use TMCMC"
         )
         return Outcome(
-            theta.reshape(_CHAINS, self.draws, -1),
+            theta.reshape(CHAINS, self.draws, -1),
             Resolution(),
             failure if size < self.effective_size else "",
             found.log_evidence,

@@ -13,13 +13,12 @@ from .._dynamics.control import Resolution
 from .._target import gradient
 from .._target.gradient import GRADIENT_COST, Density
 from .._target.target import Target
-from .base import DRAWS, AbstractMethod, Info, Outcome, Rng, Value, check_count
+from .base import CHAINS, DRAWS, AbstractMethod, Info, Outcome, Rng, Value, check_count
 from .parts import importance, mixture, pilot, refinement, verdict
 from .parts.agreement import agrees
 from .parts.quadratic import triangular
 from .parts.search import Search
 
-_CHAINS = 4
 _MOST_ROUNDS = 12
 # In posterior standard deviations: wide enough to step over a kink in the field.
 _DIFFERENCE = 0.05
@@ -92,7 +91,7 @@ class Laplace(AbstractMethod[Search | Climb]):
         self, target: Target, state: Climb, height: float, peaked: bool, rng: Rng
     ) -> Climb | Outcome:
         density = gradient.density(target, state.resolution, state.centre, state.factor)
-        shape = _CHAINS, self.draws, target.dimension
+        shape = CHAINS, self.draws, target.dimension
         theta = density.to_flat(rng.standard_normal(shape))
         error = 0.0
         if state.pilot is None and peaked:

@@ -4,12 +4,11 @@ import numpy as np
 
 from .._dynamics.control import Resolution
 from .._target.target import Target
-from .base import DRAWS, AbstractMethod, Info, Outcome, Rng, Value
+from .base import CHAINS, DRAWS, AbstractMethod, Info, Outcome, Rng, Value
 from .parts import importance, mixture, refinement, verdict, weights
 from .parts.populations import Populations, population_size
 from .tmcmc import TMCMC
 
-_CHAINS = 4
 _MOST_TEMPERINGS = 3
 _MOST_STAGES = 60
 
@@ -42,10 +41,10 @@ class Onwards(AbstractMethod[Nearby]):
             return _temper(problem, state, state.tempering, rng)
         density = verdict.log_posterior(problem, state.resolution)
         last = state.temperings == _MOST_TEMPERINGS
-        found = importance.estimate(rng, density, state.theta, _CHAINS * DRAWS, last)
+        found = importance.estimate(rng, density, state.theta, CHAINS * DRAWS, last)
         info = {"ess": found.effective_size / len(found.theta), "progress": 0.5}
         if not found.reliable and last:
-            theta = rng.choice(state.theta, (_CHAINS, DRAWS))
+            theta = rng.choice(state.theta, (CHAINS, DRAWS))
             failure = "no proposal fits the posterior, which may have many peaks"
             return Outcome(theta, state.resolution, failure, np.nan, np.nan), info
         if not found.reliable:
@@ -60,7 +59,7 @@ class Onwards(AbstractMethod[Nearby]):
         if resolution != state.resolution:
             return state.replace(theta=theta, resolution=resolution), info
         evidence = found.log_evidence, found.standard_error
-        draws = found.draws(rng, _CHAINS, DRAWS)
+        draws = found.draws(rng, CHAINS, DRAWS)
         outcome = Outcome(draws, resolution, "", *evidence, found.attrs)
         return refinement.with_solver_error(outcome, error), info
 

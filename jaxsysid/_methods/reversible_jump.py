@@ -3,6 +3,7 @@
 import numpy as np
 
 from .base import (
+    CHAINS,
     DRAWS,
     AbstractJointMethod,
     Candidates,
@@ -19,7 +20,6 @@ from .parts.mixture import Mixture
 from .parts.search import Search
 
 _BURN_IN, _LEAST_SWEEPS, _MOST_SWEEPS = 10, 40, 2000
-_CHAINS_OUT = 4
 
 
 class Pilots(Value):
@@ -109,7 +109,7 @@ class RJMCMC(AbstractJointMethod[Pilots | Walkers]):
         stored = np.bincount(
             [m for model, _ in state.kept for m in model], minlength=len(errors)
         )
-        enough = errors.max() <= self.error and stored.min() >= _CHAINS_OUT * self.draws
+        enough = errors.max() <= self.error and stored.min() >= CHAINS * self.draws
         if (enough and state.sweeps >= _LEAST_SWEEPS) or state.sweeps >= _MOST_SWEEPS:
             return self._conclude(state, probabilities, errors, rng), info
         return state, info
@@ -150,10 +150,7 @@ class RJMCMC(AbstractJointMethod[Pilots | Walkers]):
         model, theta = (np.stack(x, 1) for x in zip(*state.kept, strict=True))
         outcomes = []
         for index, found in enumerate(state.pilots):
-            groups = [
-                theta[g::_CHAINS_OUT][model[g::_CHAINS_OUT] == index]
-                for g in range(_CHAINS_OUT)
-            ]
+            groups = [theta[g::CHAINS][model[g::CHAINS] == index] for g in range(CHAINS)]
             draws = found.theta
             if all(map(len, groups)):
                 chains = [rng.choice(x, self.draws, len(x) < self.draws) for x in groups]

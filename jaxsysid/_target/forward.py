@@ -17,7 +17,7 @@ from . import sites
 from .devices import Rows
 from .program import Program, pack_draws
 from .sites import Site
-from .staging import Staged
+from .staging import call_staged
 from .survey import WHOLE
 
 
@@ -93,7 +93,9 @@ class Forward:
         shapes = jax.eval_shape(staged, *examples)
         self.width = sum(shape.size for shape in shapes.values())
         longest = max((len(record) for record in program.records), default=0)
-        self._kernel = Rows(_apply, staged, max(self.width, longest), wide_output=True)
+        self._kernel = Rows(
+            call_staged, staged, max(self.width, longest), wide_output=True
+        )
 
     def __call__(
         self, resolution: Resolution, which: Any = slice(None)
@@ -107,7 +109,3 @@ def _first(values: Any, count: int | None) -> Any:
     if count is None or not jnp.ndim(values):
         return values
     return jnp.asarray(values, float).at[count:].set(jnp.nan)
-
-
-def _apply(function: Staged, setting: Array, row: Array) -> Any:
-    return function(row, setting)

@@ -18,7 +18,7 @@ from .devices import Rows
 from .features import Features
 from .forward import redraw
 from .program import Program
-from .staging import Staged
+from .staging import call_staged
 from .target import Target
 
 type Distance = Callable[[Any, Any], Any] | Features | None
@@ -70,7 +70,9 @@ class Simulator:
         self.uniform = np.zeros(target.dimension, bool)
         self.shares = np.ones(1)
         examples = np.zeros(target.dimension + 2), np.ones(3 + PREFIXES, np.int64)
-        self._kernel = Rows(_apply, program.stage(self._run, *examples), target.width)
+        self._kernel = Rows(
+            call_staged, program.stage(self._run, *examples), target.width
+        )
 
     def __call__(
         self,
@@ -176,10 +178,6 @@ class Simulator:
                 f"{value.shape}. To compare several features, use jaxsysid.Features."
             )
         return value.reshape(1)
-
-
-def _apply(function: Staged, setting: Array, row: Array) -> Array:
-    return function(row, setting)
 
 
 def _observed_data(target: Target) -> dict[str, np.ndarray]:

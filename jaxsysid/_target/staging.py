@@ -50,6 +50,11 @@ class Staged:
         return replace(self, constants=tuple(map(_fill, self.constants)))
 
 
+def call_staged(function: Staged, setting: Any, row: Any) -> Any:
+    """`function(row, setting)`, with the arguments in the order that `Rows` passes."""
+    return function(row, setting)
+
+
 def stage(function: Callable[..., Any], *examples: Any) -> Staged:
     """Trace `function` for arguments shaped like `examples`."""
     # The lambda is new each time, which keeps JAX from serving an earlier trace.

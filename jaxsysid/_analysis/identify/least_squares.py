@@ -7,7 +7,6 @@ batches of simulations and no compilation.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from jax import Array
@@ -18,7 +17,7 @@ from ..._dynamics.control import Horizon, Resolution, control
 from ..._models.noise.independent import White
 from ..._records.record import Record
 from ..._target.devices import Rows
-from ..._target.staging import Staged, stage
+from ..._target.staging import call_staged, stage
 from .colour import Colour, fit_colour
 from .space import LEAST_NOISE, LOG_ODDS, TERMS, Parts, Space
 
@@ -44,7 +43,7 @@ class Responses:
 
         blind = record.replace(y=np.zeros(len(record)))
         staged = stage(response, np.zeros(len(self.names) + 1), np.ones(2, np.int64))
-        self._rows = Rows(_apply, staged, 4 * len(record), wide_output=True)
+        self._rows = Rows(call_staged, staged, 4 * len(record), wide_output=True)
 
     def __call__(self, rows: np.ndarray, samples: int, substeps: int) -> np.ndarray:
         # A delay reads a few samples ahead.
@@ -191,7 +190,3 @@ def _assess(
             allowed = float(log_ndtr(centre / spread)) if centre >= 0 else -np.inf
             found.log_evidence += math.log(2) + allowed
     return found
-
-
-def _apply(function: Staged, setting: Array, row: Array) -> Any:
-    return function(row, setting)

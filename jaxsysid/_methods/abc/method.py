@@ -13,6 +13,7 @@ from ..._dynamics.control import Resolution
 from ..._target.features import Features
 from ..._target.simulator import Distance
 from ..base import (
+    CHAINS,
     DRAWS,
     AbstractJointMethod,
     Candidates,
@@ -32,7 +33,6 @@ from .trials import BudgetSpent, Particles, Trial, join, trials_of
 BUDGET, REACHED, FLOOR = "budget", "tolerance", "distance"
 # Without a requested tolerance, a run ends when fewer simulations than this count.
 LEAST_EFFICIENCY = 0.01
-_CHAINS = 4
 _FIRST_DRAWS, _MOST_FIRST_DRAWS = 256, 2**16
 
 
@@ -119,15 +119,15 @@ class AbstractABC[State](AbstractJointMethod[State]):
         probabilities = model_probabilities(problem, standings)
         leader = standings[int(np.argmax(probabilities))]
         failure = self._failure(leader, stop)
-        draws = max(DRAWS, math.ceil(self.particles / _CHAINS))
+        draws = max(DRAWS, math.ceil(self.particles / CHAINS))
         outcomes = []
         for trial, standing in zip(self.trials(problem), standings, strict=True):
             population = standing.population
-            rows = weights.resample(rng, population.log_weights, _CHAINS * draws)
+            rows = weights.resample(rng, population.log_weights, CHAINS * draws)
             chosen = population.particles[rng.permutation(rows)]
             outcomes.append(
                 Outcome(
-                    trial.simulator.flat(chosen.x).reshape(_CHAINS, draws, -1),
+                    trial.simulator.flat(chosen.x).reshape(CHAINS, draws, -1),
                     standing.resolution,
                     failure,
                     attrs={
@@ -138,7 +138,7 @@ class AbstractABC[State](AbstractJointMethod[State]):
                         "eliminated": int(standing.eliminated),
                         "stopped_on": stop,
                     },
-                    sample_stats={"distance": chosen.distances.reshape(_CHAINS, draws)},
+                    sample_stats={"distance": chosen.distances.reshape(CHAINS, draws)},
                     has_likelihood=False,
                 )
             )
