@@ -1,10 +1,12 @@
 """Bayesian identification of nonlinear dynamical systems."""
 
 import lazy_loader
+import wrapt
 
 from ._runtime import configure_jax
 
-configure_jax()
+# At once if JAX is loaded, or else when it is: `jaxsysid --help` need not wait for it.
+wrapt.register_post_import_hook(configure_jax, "jax")
 
 # The exports are listed in `__init__.pyi` and load on first use, because arviz and
 # matplotlib take longer to import than a small fit takes to run.

@@ -24,12 +24,26 @@ def run(capsys, *arguments):
     return code, *capsys.readouterr()
 
 
-def test_help_loads_nothing_slow():
-    command = [sys.executable, "-X", "importtime", "-m", "jaxsysid", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "demo" in done.stdout
+@pytest.mark.parametrize(
+    ("arguments", "answer"),
+    [
+        ("--help", "Exit codes"),
+        ("identify rig.csv", "required: --output"),
+        ("identify rig.csv --input f --output z --measured jerk", "not 'jerk'"),
+    ],
+)
+def test_help_and_bad_usage_load_nothing_slow(arguments, answer):
+    command = [sys.executable, "-X", "importtime", "-m", "jaxsysid", *arguments.split()]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert answer in done.stdout + done.stderr
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert not loaded & {"arviz", "matplotlib", "numpyro", "pandas", "diffrax"}
+    assert not loaded & {"jax", "numpy"}
+
+
+@pytest.mark.parametrize("modules", ["jaxsysid, jax.numpy", "jax.numpy, jaxsysid"])
+def test_floats_have_64_bits_whichever_is_imported_first(modules):
+    script = f"import {modules}; print(jax.numpy.ones(1).dtype)"
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"float64"
 
 
 def test_the_demo_finds_the_friction(capsys, tmp_path, monkeypatch):

@@ -135,6 +135,17 @@ def experiment(seed, model, length=200):
     return record.replace(y=sites(model, record, seed=seed)["y"])
 
 
+@pytest.mark.parametrize("delay", [0.023, -0.016])
+def test_a_delay_wraps_around_a_periodic_record(delay):
+    def wave(t):
+        return np.sin(5 * np.pi * t + 1)
+
+    rig = jsi.Rig(terms.Linear(2.0), delay=delay, noise=WHITE)
+    record = jsi.Record(u=wave(TIMES), dt=0.01, periodic=True)
+    response = sites(rig.response, record)["response"]
+    np.testing.assert_allclose(response, 2 * wave(TIMES - delay), atol=1e-6)
+
+
 def test_a_fit_recovers_parameters_delay_state_and_restoring_force():
     truth = {"k": 50, "k3": 300, "delay": 0.004, "x0_z": 0.1, "offset": 0.02}
     model = jsi.Oscillator(

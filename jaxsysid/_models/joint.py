@@ -102,10 +102,8 @@ class _as_member(Messenger):
         elif name in self.joint.separate:
             msg["name"], self.drawn[name] = f"{name}@{self.tag}", None
         elif name in self.joint.hierarchical and not infer.get(_POPULATION):
-            msg["name"], msg["fn"] = (
-                f"{name}@{self.tag}",
-                self._population(name, msg["fn"]),
-            )
+            msg["name"] = f"{name}@{self.tag}"
+            msg["fn"] = self._population(name, msg["fn"])
         elif name in self.drawn:
             msg["value"], msg["stop"] = self.drawn[name], True
         else:
@@ -120,12 +118,7 @@ class _as_member(Messenger):
         spread = draw(f"{name}_spread", self.joint.hierarchical[name])
         support = getattr(prior.support, "base_constraint", prior.support)
         with jax.ensure_compile_time_eval():
-            positive = bool(
-                jnp.all(jnp.asarray(getattr(support, "lower_bound", -1)) >= 0)
-            )
-        members = (
-            dist.LogNormal(jnp.log(centre), spread)
-            if positive
-            else dist.Normal(centre, spread)
-        )
-        return members.to_event(prior.event_dim)
+            positive = (jnp.asarray(getattr(support, "lower_bound", -1)) >= 0).all()
+        if positive:
+            return dist.LogNormal(jnp.log(centre), spread).to_event(prior.event_dim)
+        return dist.Normal(centre, spread).to_event(prior.event_dim)

@@ -33,9 +33,9 @@ def draw_output_weights(name: str, count: int) -> jax.Array:
 
 
 def shape_of(parameter: Parameter) -> tuple[int, ...]:
-    return (
-        parameter.shape() if isinstance(parameter, Distribution) else np.shape(parameter)
-    )
+    if isinstance(parameter, Distribution):
+        return parameter.shape()
+    return np.shape(parameter)
 
 
 def is_fixed_at(parameter: Parameter, value: float) -> bool:

@@ -12,6 +12,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
+from .._models.structures.kinds import as_excitation, as_quantity
+
 UNCONVERGED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
@@ -29,6 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     try:
         _check_writable(options.out)
+        if options.command == "identify":
+            _check_experiment(options)
         command = importlib.import_module(f".commands.{options.command}", __package__)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say("warning", message)
@@ -53,11 +57,16 @@ def _say(kind: str, message: object) -> None:
     print(f"jaxsysid: {kind}:", *line.split(), file=sys.stderr)
 
 
+def _check_experiment(options: argparse.Namespace) -> None:
+    as_quantity(options.measured)
+    if as_excitation(options.excitation) != "none" and not options.input:
+        raise ValueError("Name the --input, or for a free decay --excitation none.")
+
+
 def _check_writable(folder: Path) -> None:
     """Find out now, not after a long run, without leaving an empty folder behind."""
-    nearest = next(
-        p for p in (folder.absolute(), *folder.absolute().parents) if p.exists()
-    )
+    whole = folder.absolute()
+    nearest = next(path for path in (whole, *whole.parents) if path.exists())
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
@@ -98,12 +107,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_experiment(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("the experiment").add_argument
-    add(
-        "files", nargs="+", type=Path, metavar="FILE", help="CSV, Excel, MATLAB, UFF, ..."
-    )
-    add(
-        "--input", metavar="NAME", help="the excitation's channel, or its position from 0"
-    )
+    add("files", nargs="+", type=Path, metavar="FILE", help="CSV, Excel, MATLAB, ...")
+    add("--input", metavar="NAME", help="the excitation's channel, or position from 0")
     add("--output", metavar="NAME", required=True, help="the response's channel")
     add(
         "--measured",
@@ -119,18 +124,11 @@ def _add_experiment(command: argparse.ArgumentParser) -> None:
     )
     add("--mass", type=float, metavar="KG", help="the moving mass, if it is known")
     add("--samples", type=_stretch, metavar="A:B", help="use samples A to B - 1, from 0")
-    add(
-        "--checkpoint",
-        type=Path,
-        metavar="DIR",
-        help="save progress, and resume from it",
-    )
+    add("--checkpoint", type=Path, metavar="DIR", help="save progress, and resume")
     add = command.add_argument_group("reading the files").add_argument
     add("--dt", type=float, metavar="S", help="the time step, if the file has no times")
     add("--time", metavar="NAME", help="the time channel; none ignores the file's times")
-    add(
-        "--hold", metavar="KIND", help="the input between samples: smooth, linear or zero"
-    )
+    add("--hold", choices=["smooth", "linear", "zero"], help="the input between samples")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
     add("--units", choices=["SI"], help="convert the channels from their stated units")
     add("--encoding", metavar="NAME", help="of a text file; default: utf-8")

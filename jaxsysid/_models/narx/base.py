@@ -86,7 +86,7 @@ class AbstractNARX(eqx.Module):
         with jax.ensure_compile_time_eval():
             driven = self.lags.of_input(record)
             y = np.zeros(len(record)) if record.y is None else record.y
-            scored = self._scored(y)
+            scored = _has_past(y, self.skip)
         series = Recursion(self.lags, driven, predictor, sigma, memory, self.skip)
         numpyro.sample("y", series.mask(scored), obs=record.y)
 
@@ -100,13 +100,10 @@ class AbstractNARX(eqx.Module):
         if len(record) <= self.skip:
             raise ValueError(f"The lags need more than {self.skip} samples.")
 
-    def _scored(self, y: Any) -> Array:
-        return _has_past(y, self.skip)
-
     def _regression(self, record: Record) -> tuple[np.ndarray, np.ndarray]:
         """The scaled regressors and outputs of the samples that are scored."""
         self._check(record)
-        rows = np.asarray(self._scored(record.y))
+        rows = np.asarray(_has_past(record.y, self.skip))
         if not rows.any():
             raise ValueError(f"No output follows {self.skip} that were all measured.")
         regressors = self.lags.of_both(record.y, self.lags.of_input(record))
@@ -165,15 +162,9 @@ class Recursion(AbstractSequential):
             return (_push(scaled, outputs), _push(error, errors)), mean + shock
 
         shocks = self.sigma * jax.random.normal(key, self.batch_shape)
-        rows = (
-            self.driven,
-            shocks,
-            jnp.asarray(seen),
-            jnp.arange(len(shocks)) >= self.skip,
-        )
-        return lax.scan(
-            step, (jnp.zeros(self.lags.ny), jnp.zeros_like(self.memory)), rows
-        )[1]
+        settled = jnp.arange(len(shocks)) >= self.skip
+        start = jnp.zeros(self.lags.ny), jnp.zeros_like(self.memory)
+        return lax.scan(step, start, (self.driven, shocks, jnp.asarray(seen), settled))[1]
 
     def _predict(self, regressors: Array) -> Array:
         return self.lags.centre[0] + self.lags.scale[0] * self.predictor(regressors)

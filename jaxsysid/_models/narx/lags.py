@@ -59,10 +59,8 @@ class Lags(eqx.Module):
 
     @property
     def names(self) -> list[str]:
-        letters = [
-            "y",
-            *(["u"] if self.inputs == 1 else map("u{}".format, range(self.inputs))),
-        ]
+        numbers = [""] if self.inputs == 1 else range(self.inputs)
+        letters = ["y", *(f"u{number}" for number in numbers)]
         return [
             f"{letters[signal]}[t-{lag}]" if lag else f"{letters[signal]}[t]"
             for signal, lag in self.columns

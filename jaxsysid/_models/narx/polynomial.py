@@ -92,8 +92,9 @@ class PolynomialNARX(AbstractNARX):
         a prior that makes every size of model equally likely.
         """
         regressors, outputs = self._regression(record)
-        scale = getattr(self.scale, "log_prob", None) and self.scale.mean
-        columns = np.asarray(self._features(regressors)) * (scale or self.scale)
+        uncertain = isinstance(self.scale, dist.Distribution)
+        scale = float(self.scale.mean if uncertain else self.scale)
+        columns = np.asarray(self._features(regressors)) * scale
         kept = selection.select(columns, outputs, self.ne)
         chosen = copy.copy(self)
         object.__setattr__(chosen, "monomials", tuple(self.monomials[i] for i in kept))

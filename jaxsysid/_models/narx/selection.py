@@ -112,9 +112,8 @@ class _Products:
         score = -(count * np.log(variance) + volume + misfit / variance) / 2
 
         explained = (solve_triangular(root, crossed, trans=1) ** 2).sum(0)
-        novelty = (
-            np.maximum(self.energies - explained, _ROUNDING * self.energies) + variance
-        )
+        floor = _ROUNDING * self.energies
+        novelty = np.maximum(self.energies - explained, floor) + variance
         change = -((self.with_outputs - weights @ crossed) ** 2) / novelty
         gains = -np.log(novelty / variance) / 2
         spread = (solve_triangular(root, np.eye(size)) ** 2).sum(1)

@@ -44,20 +44,18 @@ class AR(AbstractNoise):
         shape = shape_of(self.pacf)
         if shape[:1] not in ((), (self.order,)):
             raise ValueError(f"pacf has {shape[0]} entries, but order is {self.order}.")
-        if (
-            isinstance(self.pacf, int | float | np.ndarray)
-            and np.abs(self.pacf).max() >= 1
-        ):
+        fixed = isinstance(self.pacf, int | float | np.ndarray)
+        if fixed and np.abs(self.pacf).max() >= 1:
             raise ValueError(f"pacf must lie between -1 and 1, not {self.pacf}.")
 
     def __call__(self, response: Any, offset: Any = 0.0) -> Distribution:
         sigma = per_channel("sigma", self.sigma, response)
         shape = (self.order, *jnp.shape(response)[1:])
-        pacf = jnp.broadcast_to(
-            jnp.transpose(draw("pacf", self.pacf, shape)), shape[::-1]
-        )
+        # Transposed, so that one value for each lag spreads over the channels.
+        pacf = jnp.transpose(draw("pacf", self.pacf, shape))
+        pacf = jnp.broadcast_to(pacf, shape[::-1]).T
         dof = per_channel("dof", self.dof, response)
-        return Autoregression(response + offset, sigma, pacf.T, dof)
+        return Autoregression(response + offset, sigma, pacf, dof)
 
 
 def levinson(pacf: Array) -> Array:
@@ -107,9 +105,8 @@ class Autoregression(AbstractSequential):
 
         known = jnp.minimum(jnp.arange(len(self.response)), order)
         rows = known, shocks, seen - self.response
-        return (
-            self.response + lax.scan(step, jnp.zeros_like(self.coefficients[0]), rows)[1]
-        )
+        _, errors = lax.scan(step, jnp.zeros_like(self.coefficients[0]), rows)
+        return self.response + errors
 
     def _mean(self, value: Any) -> tuple[Array, Any]:
         """The one-step mean, and how many samples just before each one are known."""

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import equinox as eqx
-import numpy as np
-import numpyro
 from jax import Array
 
 from ..._dynamics.simulate import simulate
 from ..._records.record import Record
 from ..noise.process import Process
 from ..parameters import Parameter, check_parameters, draw
-from .measurement import AbstractMeasured, check_channels, simulated
+from .measurement import AbstractMeasured, AbstractOneForce, check_channels, simulated
 from .motion import Body, Link, Motion
 
 
@@ -38,16 +36,7 @@ class AbstractStructure(AbstractMeasured):
     def _channels(self) -> tuple[Sequence[int], Sequence[tuple[str, int]]]:
         """The mass of each force, and the quantity and mass of each sensor."""
 
-    def __call__(self, record: Record) -> None:
-        """The numpyro program, whose observed site is `y`."""
-        self._run(record)
-
-    def response(self, record: Record) -> None:
-        """The same program, with the output before noise as the site `response`."""
-        numpyro.deterministic("response", self._run(record)[0])
-
     def _run(self, record: Record) -> tuple[Array, dict[str, Array]]:
-        """Observe `y`. Return it without noise, and the state of the first mass."""
         forced, sensors = self._channels()
         inputs = {"force": len(forced), "none": 0}.get(self.excitation, 1)
         check_channels(self, record, inputs, len(sensors))
@@ -67,9 +56,7 @@ class AbstractStructure(AbstractMeasured):
                 response, first = simulate(motion.field, motion.record, motion.x0, output)
             return self._measure(record, response, extent.bound), first
 
-        gain, offset = self._calibration(
-            np.empty((0, len(sensors)) if sensors[1:] else 0)
-        )
+        gain, offset = self._calibration((len(sensors),) if sensors[1:] else ())
         measurement = self.noise(
             motion.field,
             motion.record,
@@ -82,7 +69,7 @@ class AbstractStructure(AbstractMeasured):
         return gain * response + offset, first
 
 
-class AbstractOneMass(AbstractStructure):
+class AbstractOneMass(AbstractStructure, AbstractOneForce):
     """A structure with one mass and one sensor."""
 
     measured: eqx.AbstractVar[str]
@@ -95,21 +82,3 @@ class AbstractOneMass(AbstractStructure):
 
     def _channels(self) -> tuple[Sequence[int], Sequence[tuple[str, int]]]:
         return [0], [(self.measured, 0)]
-
-    def restoring_force(self, record: Record) -> None:
-        """The same program, with the force of all the terms along the record.
-
-        It adds the sites `displacement` and `velocity`, against the base, and
-        `restoring_force`, so `predict(model.restoring_force, fit, record)` gives their
-        bands.
-        """
-        for name, series in self._run(record)[1].items():
-            numpyro.deterministic(name, series)
-
-
-def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
-    """The choice that `value` spells, with spaces or hyphens for underscores."""
-    spelt = str(value).lower().replace(" ", "_").replace("-", "_")
-    if spelt not in choices:
-        raise ValueError(f"{name} must be one of {tuple(choices)}, not {value!r}.")
-    return spelt

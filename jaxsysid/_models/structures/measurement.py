@@ -1,25 +1,22 @@
 """From a simulated response to the observed site `y`."""
 
+import abc
 import sys
 from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 import numpyro
-from jax import Array, lax
+from jax import Array
 from numpyro.distributions import Distribution
 from numpyro.primitives import Messenger
 
 from ..._dynamics.control import SIMULATE
 from ..._records.record import Record
-from ..noise.independent import AbstractNoise, per_channel
+from ..noise.independent import AbstractNoise
 from ..noise.process import Process
-from ..parameters import Parameter, check_integers, check_parameters, is_fixed_at
-
-# Samples on each side from which a delayed output is interpolated.
-_REACH = 3
-_NODES = np.arange(-_REACH, _REACH + 1)
+from ..parameters import Parameter, check_integers, check_parameters, draw, is_fixed_at
+from .delay import delayed
 
 
 class AbstractMeasured(eqx.Module):
@@ -29,8 +26,9 @@ class AbstractMeasured(eqx.Module):
         noise: A model from `jaxsysid.noise`.
         offset: What the sensor reads at zero.
         gain: Its calibration; -1 for a reversed sensor.
-        delay: How late the output is against the input, in seconds. Meant for a few
-            samples at most, as nothing is known of the response before the record.
+        delay: How late the output is against the input, in seconds. Unless the record
+            is periodic, nothing is known of the response before it, so `skip` as many
+            samples as the delay may last.
         skip: How many samples at the start are simulated but not scored.
     """
 
@@ -51,26 +49,29 @@ class AbstractMeasured(eqx.Module):
         if isinstance(self.noise, Process) and not is_fixed_at(self.delay, 0):
             raise ValueError("The filter of noise.Process cannot take a delay; drop one.")
 
+    def __call__(self, record: Record) -> None:
+        """The numpyro program, whose observed site is `y`."""
+        self._run(record)
+
+    def response(self, record: Record) -> None:
+        """The same program, with the output before noise as the site `response`."""
+        numpyro.deterministic("response", self._run(record)[0])
+
+    @abc.abstractmethod
+    def _run(self, record: Record) -> tuple[Array, dict[str, Array]]:
+        """Observe `y`. Return it without noise, and the sites of `restoring_force`."""
+
     def _measure(self, record: Record, response: Array, bound: int) -> Array:
         """Observe `y`, and return it without noise. `response` is NaN past `bound`."""
         assert isinstance(self.noise, AbstractNoise)
-        gain, offset = self._calibration(response)
+        gain, offset = self._calibration(jnp.shape(response)[1:])
         if not is_fixed_at(self.delay, 0):
-            if record.dt is None or len(record) < len(_NODES):
-                raise ValueError(
-                    f"A delay needs at least {len(_NODES)} evenly spaced samples."
-                )
-            delay = per_channel("delay", self.delay, record.t)
-            # The compiler cannot tell that an early stage needs only the start of this.
-            head = delayed(response[: max(bound, len(_NODES))], delay / record.dt)
-            widths = [(0, len(response) - len(head))] + [(0, 0)] * (head.ndim - 1)
-            response = jnp.pad(head, widths, constant_values=jnp.nan)
+            response = delayed(response, draw("delay", self.delay), record, bound)
         self._observe(record, self.noise(gain * response, offset))
         return gain * response + offset
 
-    def _calibration(self, like: Any) -> tuple[Any, Any]:
-        gain = per_channel("gain", self.gain, like)
-        return gain, per_channel("offset", self.offset, like)
+    def _calibration(self, channels: tuple[int, ...]) -> tuple[Any, Any]:
+        return draw("gain", self.gain, channels), draw("offset", self.offset, channels)
 
     def _observe(self, record: Record, measurement: Distribution) -> None:
         if self.skip >= len(record):
@@ -82,6 +83,20 @@ class AbstractMeasured(eqx.Module):
             several = len(measurement.batch_shape) > 1
             measurement = measurement.mask(scored[:, None] if several else scored)
         numpyro.sample("y", measurement, obs=record.y)
+
+
+class AbstractOneForce(AbstractMeasured):
+    """A model whose terms all resist one displacement."""
+
+    def restoring_force(self, record: Record) -> None:
+        """The same program, with the force of all the terms along the record.
+
+        It adds the sites `displacement` and `velocity`, against the base, and
+        `restoring_force`, so `predict(model.restoring_force, fit, record)` gives their
+        bands.
+        """
+        for name, series in self._run(record)[1].items():
+            numpyro.deterministic(name, series)
 
 
 class simulated(Messenger):
@@ -114,24 +129,3 @@ def check_channels(model: Any, record: Any, inputs: int | None, outputs: int) ->
             f"This {name} predicts {outputs} output channel(s), but the record has "
             f"{len(record.output_names)}."
         )
-
-
-def delayed(series: Array, samples: Any) -> Array:
-    """The series this many samples later, by Lagrange interpolation."""
-    whole = jnp.round(samples)
-    # The polynomial through the outermost samples continues the series at each end.
-    before = _lagrange(_NODES[:_REACH] - _REACH)
-    ends = before @ series[: len(_NODES)], before[::-1, ::-1] @ series[-len(_NODES) :]
-    padded = jnp.concatenate([ends[0], series, ends[1]])
-    weights = _lagrange(jnp.atleast_1d(whole - samples))[0]
-    shifted = sum(
-        weight * lax.slice_in_dim(padded, start, start + len(series))
-        for start, weight in enumerate(weights)
-    )
-    return jnp.take(shifted, jnp.arange(len(series)) - whole.astype(int), 0, mode="clip")
-
-
-def _lagrange(points: Any) -> Array:
-    """The weight of each node (columns) in the polynomial's value at each point."""
-    powers = jnp.stack([points**power for power in range(len(_NODES))], -1)
-    return powers @ np.linalg.inv(np.vander(_NODES, increasing=True))

@@ -9,10 +9,7 @@ import jax.numpy as jnp
 from ..._records.record import Record
 from ..parameters import Parameter
 from ..terms.base import Law
-
-EXCITATIONS = ("force", "base_displacement", "base_acceleration", "none")
-_ORDERS = ("displacement", "velocity", "acceleration")
-QUANTITIES = (*_ORDERS, *(f"relative_{name}" for name in _ORDERS))
+from .kinds import ABSOLUTE
 
 type States = Mapping[str, Any]
 
@@ -88,10 +85,9 @@ class Motion:
             applied = jnp.atleast_1d(u - self.input_offset)
             for channel, index in enumerate(self.forced):
                 forces[index] = forces[index] - applied[channel]
-        for body, force, mobility in zip(
-            self.bodies, forces, self.mobilities, strict=True
-        ):
-            velocity, acceleration = x["v" + body.suffix], -force * mobility
+        for index, body in enumerate(self.bodies):
+            velocity = x["v" + body.suffix]
+            acceleration = -forces[index] * self.mobilities[index]
             if self.excitation == "base_displacement":
                 velocity = velocity + self.record.u[0, 1]
             elif self.excitation == "base_acceleration":
@@ -142,8 +138,8 @@ class Motion:
         return 0.0
 
     def _reading(self, quantity: str, body: int, x: States, u: Any, dx: States) -> Any:
-        absolute = quantity in _ORDERS
-        order = QUANTITIES.index(quantity) % len(_ORDERS)
+        absolute = quantity in ABSOLUTE
+        order = ABSOLUTE.index(quantity.removeprefix("relative_"))
         if order < 2:
             relative = self.relative(body, x, u)[order]
         else:

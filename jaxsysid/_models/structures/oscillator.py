@@ -1,7 +1,6 @@
 """Structures with one mass."""
 
 import math
-from functools import partial
 
 import equinox as eqx
 
@@ -9,11 +8,11 @@ from ..parameters import Parameter, check_parameters, draw
 from ..terms.base import Sum, check_distinct
 from ..terms.dampers import Viscous
 from ..terms.springs import Linear
-from .base import AbstractOneMass, one_of
-from .motion import EXCITATIONS, QUANTITIES, Body, Link
+from .base import AbstractOneMass
+from .kinds import as_excitation, as_quantity
+from .motion import Body, Link
 
-as_excitation = partial(one_of, "excitation", choices=EXCITATIONS)
-as_quantity = partial(one_of, "measured", choices=QUANTITIES)
+_HARVESTER = ("m", "J", "lead", "k", "cm")
 
 
 class Oscillator(AbstractOneMass):
@@ -93,6 +92,3 @@ class Harvester(AbstractOneMass):
         inertia = m + J * gearing
         terms = Linear(k) + Viscous(cm * gearing) + self.friction
         return [Body("", inertia, self.x0, m / inertia)], [Link(0, "base", terms.law())]
-
-
-_HARVESTER = ("m", "J", "lead", "k", "cm")

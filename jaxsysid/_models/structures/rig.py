@@ -4,7 +4,6 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpyro
 from jax import Array
 
 from ..._dynamics.simulate import simulate
@@ -12,11 +11,11 @@ from ..._records.record import Record
 from ..noise.process import Process
 from ..parameters import Parameter, check_parameters, draw, is_fixed_at
 from ..terms.base import Sum, check_distinct
-from .measurement import AbstractMeasured, check_channels
+from .measurement import AbstractOneForce, check_channels
 from .motion import with_rates
 
 
-class Rig(AbstractMeasured):
+class Rig(AbstractOneForce):
     """Force against imposed displacement, as of a damper: `y = m z'' + terms(z, z')`.
 
     The record's input is the displacement `z`, whose rates come from its samples, so
@@ -36,19 +35,6 @@ class Rig(AbstractMeasured):
         check_distinct(["m", *self.terms.names()])
         if isinstance(self.noise, Process):
             raise ValueError("A Rig has no free mass for noise.Process; use noise.AR.")
-
-    def __call__(self, record: Record) -> None:
-        """The numpyro program, whose observed site is `y`."""
-        self._run(record)
-
-    def response(self, record: Record) -> None:
-        """The same program, with the output before noise as the site `response`."""
-        numpyro.deterministic("response", self._run(record)[0])
-
-    def restoring_force(self, record: Record) -> None:
-        """The same program, with `displacement`, `velocity` and `restoring_force`."""
-        for name, series in self._run(record)[1].items():
-            numpyro.deterministic(name, series)
 
     def _run(self, record: Record) -> tuple[Array, dict[str, Array]]:
         check_channels(self, record, 1, 1)

@@ -9,8 +9,8 @@ import equinox as eqx
 from ..parameters import Parameter, check_parameters, draw
 from ..terms.base import Sum, Terms, check_distinct
 from .base import AbstractStructure
+from .kinds import as_excitation, as_quantity
 from .motion import Body, Link
-from .oscillator import as_excitation, as_quantity
 
 type Ends = tuple[int, int | str]
 
@@ -97,9 +97,8 @@ class Structure(AbstractStructure):
             Body(f"_{index}", draw(f"m_{index}", mass), x0[index])
             for index, mass in enumerate(self.masses)
         ]
-        return bodies, [
-            Link(*ends, terms.law(_suffix(ends))) for ends, terms in self.links
-        ]
+        links = [Link(*ends, terms.law(_suffix(ends))) for ends, terms in self.links]
+        return bodies, links
 
 
 def _suffix(ends: Ends) -> str:

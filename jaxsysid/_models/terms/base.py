@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
+from numpyro.distributions import Distribution
 
 from ..parameters import Parameter, check_parameters, draw
 
@@ -89,7 +90,7 @@ class AbstractTerm(AbstractForce):
         return (self,)
 
     def names(self, suffix: str = "") -> list[str]:
-        priors = [name for name, p in self.parameters.items() if hasattr(p, "log_prob")]
+        priors = [n for n, p in self.parameters.items() if isinstance(p, Distribution)]
         return [name + self._suffix(suffix) for name in (*priors, *self.states)]
 
     def law(self, suffix: str = "") -> Law:

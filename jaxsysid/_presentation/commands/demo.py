@@ -53,9 +53,8 @@ def run(options: Namespace, folder: Path) -> Report:
         "parameters": found.to_dict("index"),
         "unseen": output.scores,
     }
-    return Report(
-        "\n\n".join(text), data, files, bool(table["converged"].to_numpy().all())
-    )
+    converged = bool(table["converged"].to_numpy().all())
+    return Report("\n\n".join(text), data, files, converged)
 
 
 def _beside_the_truth(found: pd.DataFrame) -> str:

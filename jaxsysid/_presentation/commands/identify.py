@@ -31,9 +31,8 @@ def run(options: Namespace, folder: Path) -> Report:
     )
     folder.mkdir(parents=True, exist_ok=True)
     script = write_script(folder, found.script(source))
-    page, winner, rest = (
-        folder / x for x in ("dashboard.html", "fit.nc", "other-fits.nc")
-    )
+    page, winner = folder / "dashboard.html", folder / "fit.nc"
+    rest = folder / "other-fits.nc"
     table = ranking(found)
     best, *others = map(str, table.index)
     found.fits[best].to_netcdf(winner)
@@ -49,9 +48,7 @@ def run(options: Namespace, folder: Path) -> Report:
 
 def write_script(folder: Path, text: str) -> Path:
     """Write `model.py`, or the first of `model-2.py`, ... that holds no one's edits."""
-    names = (
-        f"model-{count}.py" if count > 1 else "model.py" for count in itertools.count(1)
-    )
+    names = (f"model-{n}.py" if n > 1 else "model.py" for n in itertools.count(1))
     path = next(folder / name for name in names if _replaceable(folder / name))
     path.write_text(_sealed(text.rstrip() + "\n\n"), "utf-8")
     return path
@@ -70,10 +67,6 @@ def _replaceable(path: Path) -> bool:
 
 def _read(options: Namespace) -> tuple[Record, str]:
     """The record, and a Python expression that reads it from any folder."""
-    if not options.input and options.excitation != "none":
-        raise ValueError(
-            "Name the --input channel, or for a free decay --excitation none."
-        )
     given = {
         "inputs": options.input,
         "outputs": options.output,
