@@ -149,6 +149,16 @@ def test_units_are_kept_and_converted_only_on_request(read):
         ("Volts", "mV", 1e3),
         ("kNm", "SI", 1e3),
         ("deg", "SI", np.pi / 180),
+        ("mils", "SI", 25.4e-6),
+        ("MM/S2", "SI", 1e-3),
+        ("ips", "SI", 0.0254),
+        ("gal", "SI", 0.01),
+        ("lbs", "SI", 0.45359237 * 9.80665),
+        ("lb", "kg", 0.45359237),
+        ("lb/in", "N/m", 0.45359237 * 9.80665 / 0.0254),
+        ("g's", "SI", 9.80665),
+        ("Nmm", "SI", 1e-3),
+        ("ue", "SI", 1e-6),
     ],
 )
 def test_units_as_rigs_spell_them(read, unit, target, factor):

@@ -74,10 +74,8 @@ def seconds_per_unit(channel: Channel) -> float:
         for size in (1e-3, 1e-6, 1e-9):
             if EPOCH < channel.values[0] * size < 4 * EPOCH:
                 return size
-        if (
-            re.search("date|stamp", channel.leaf.lower())
-            and 3e4 < channel.values[0] < 6e4
-        ):
+        dated = re.search("date|stamp", channel.leaf.lower())
+        if dated and 3e4 < channel.values[0] < 6e4:
             raise ValueError(
                 f"{channel} starts at {channel.values[0]}, which may be seconds or a "
                 "spreadsheet's days. Add (s) or (days) to its name."

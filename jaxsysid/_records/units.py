@@ -26,6 +26,17 @@ _ATOM = (
 )
 _COMMON_UNIT = re.compile(rf"{_ATOM}(?:[/*·. ]{_ATOM})*|\[.*\]|\(.*\)")
 _SI = ("m", "m/s", "m/s^2", "N", "N m", "N/m", "Pa", "V", "A", "W", "kg", "K", "s")
+# What a test engineer means. To pint, a mil is an angle and MM a concentration.
+_ON_A_RIG = {
+    r"(?i)^(?:[mcu]?m|in|ft)(?:/s.*)?$": lambda length: length[0].lower(),
+    r"(?<=[a-z])([23])\b": r"^\1",
+    r"N(m?m)\b": r"N \1",
+    r"(?i)\bmils?\b": "thou",
+    r"(?i)\bgals?\b": "Gal",
+    r"(?i)^ips$": "in/s",
+    r"^[u\u00b5\u03bc][eE]$": "microstrain",
+}
+_NOT_MASSES = {r"^(m?)[gG](?:'?s)?$": r"\1g_0", r"(?i)\b(?:lb|pound)s?\b": "lbf"}
 
 
 def split_unit(label: str) -> tuple[str, str]:
@@ -47,25 +58,23 @@ def seconds_in(unit: str) -> float | None:
 def convert(values: np.ndarray, unit: str, target: str) -> tuple[np.ndarray, str]:
     """`values` in the unit `target`, which may be `"SI"`, and that unit's name."""
     registry = _registry()
-    grams = target != "SI" and all(
-        _parse(name, grams=True).is_compatible_with("kg") for name in (unit, target)
+    masses = target != "SI" and all(
+        _parse(name, masses=True).is_compatible_with("kg") for name in (unit, target)
     )
-    quantity = registry.Quantity(values, _parse(unit, grams))
+    quantity = registry.Quantity(values, _parse(unit, masses))
     if target == "SI":
         base = registry.Quantity(1.0, quantity.units).to_base_units().units
         named = (si for si in _SI if quantity.is_compatible_with(si))
         target = next(named, f"{base:~C}".replace("**", "^"))
-    if not quantity.is_compatible_with(wanted := _parse(target, grams)):
+    if not quantity.is_compatible_with(wanted := _parse(target, masses)):
         raise ValueError(f"{unit!r} and {target!r} measure different things.")
     return quantity.m_as(wanted), target
 
 
-def _parse(unit: str, grams: bool) -> Any:
-    # On a vibration rig, g is the acceleration of gravity and Nm is a torque.
-    spelled = unit if grams else re.sub(r"^(m?)[gG]$", r"\1g_0", unit)
-    spelled = re.sub(r"Nm\b", "N m", spelled)
-    spelled = re.sub(r"(?<=[a-z])([23])\b", r"^\1", spelled)
-    spelled = re.sub(r"\b[A-Z][a-z]{3,}", lambda word: word[0].lower(), spelled)
+def _parse(unit: str, masses: bool) -> Any:
+    spelled = re.sub(r"\b[A-Z][a-z]{3,}", lambda word: word[0].lower(), unit)
+    for pattern, meaning in (_ON_A_RIG | ({} if masses else _NOT_MASSES)).items():
+        spelled = re.sub(pattern, meaning, spelled)
     try:
         return _registry().parse_units(spelled)
     except Exception:  # pint's parser lets its tokenizer's errors through

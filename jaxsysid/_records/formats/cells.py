@@ -62,10 +62,8 @@ def parse_column(
     if sum(bool(CLOCK.fullmatch(cell)) for cell in sample) > len(sample) / 2:
         unit, (values, fix) = "clock", elapsed_seconds(written)
     else:
-        unit, (values, fix) = (
-            "",
-            _numbers(written, decimal or decimal_mark(sample) or likely),
-        )
+        mark = decimal or decimal_mark(sample) or likely
+        unit, (values, fix) = "", _numbers(written, mark)
     channel.values[filled] = values
     problem = ""
     if (bad := filled & np.isnan(channel.values)).any():

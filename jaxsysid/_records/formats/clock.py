@@ -46,9 +46,9 @@ def elapsed_seconds(text: pd.Series) -> tuple[np.ndarray, str]:
     seconds = whole - whole[0] + np.nan_to_num(fraction) - np.nan_to_num(fraction[0])
     if len(parts["zone"].dropna().unique()) > 1:
         return seconds * np.nan, "and its time zone changes. Write ISO 8601 times."
-    return (
-        _with_days(seconds, parts) if dated else (np.unwrap(seconds, period=period), "")
-    )
+    if dated:
+        return _with_days(seconds, parts)
+    return np.unwrap(seconds, period=period), ""
 
 
 def _with_days(seconds: np.ndarray, parts: pd.DataFrame) -> tuple[np.ndarray, str]:

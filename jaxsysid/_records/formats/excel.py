@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import openpyxl
 import pandas as pd
 
@@ -14,6 +15,8 @@ from .cells import is_value
 from .dialect import Dialect, Refusal
 from .header import HEAD_ROWS, find_header
 from .table import is_footer, table_channels
+
+type Cells = tuple[Any, ...]
 
 
 def channels(path: Path, dialect: Dialect) -> list[Channel]:
@@ -29,7 +32,7 @@ def channels(path: Path, dialect: Dialect) -> list[Channel]:
     broken = [
         Channel(title, problem=f"cannot be read: {reason}")
         for title, reason, rows in refusals
-        if sum(any(map(is_value, row)) for row in rows) > 2
+        if sum(any(map(is_value, _texts(row))) for row in rows) > 2
     ]
     if len(tables) == 1 and not broken:
         return tables.popitem()[1]
@@ -40,29 +43,38 @@ def channels(path: Path, dialect: Dialect) -> list[Channel]:
     ] + broken
 
 
-def _sheets(path: Path) -> dict[str, list[list[str]]]:
+def _sheets(path: Path) -> dict[str, list[Cells]]:
     # openpyxl warns about styles and extensions that it would lose on saving.
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
         for sheet in sheets:
             # Some programs store a wrong size, which would cut the table short.
             sheet.reset_dimensions()  # pyright: ignore[reportAttributeAccessIssue]
-        return {s.title: [list(map(_text, row)) for row in s.values] for s in sheets}
+        return {sheet.title: list(sheet.values) for sheet in sheets}
 
 
-def _table(rows: list[list[str]], dialect: Dialect) -> list[Channel]:
-    while rows and is_footer(rows[-1]):
+def _table(rows: list[Cells], dialect: Dialect) -> list[Channel]:
+    while rows and is_footer(_texts(rows[-1])):
         rows.pop()
-    header = find_header(rows[:HEAD_ROWS])
+    header = find_header([_texts(row) for row in rows[:HEAD_ROWS]])
     below = rows[header.start :]
     width = max(header.width, *map(len, below))
-    cells = [
-        [cell or None for cell in row] + [None] * (width - len(row)) for row in below
-    ]
-    body = pd.DataFrame(cells, dtype=object)
-    # Numbers are stored as numbers, and `_text` wrote them with a point.
+    columns = zip(*((*row, *[None] * (width - len(row))) for row in below), strict=True)
+    body = pd.DataFrame(dict(enumerate(map(_column, columns))))
+    # Numbers are stored as numbers, and `_text` writes them with a point.
     header = replace(header, decimal=header.decimal or ".")
-    return table_channels(header, body, lambda row: below[row] or [""], dialect)
+    return table_channels(header, body, lambda row: _texts(below[row]) or [""], dialect)
+
+
+def _column(cells: Cells) -> np.ndarray:
+    """Plain numbers as they are, and anything else as text, for `parse_column`."""
+    if set(map(type, cells)) <= {int, float, type(None)}:
+        return np.array(cells, float)
+    return np.array([text or None for text in _texts(cells)], object)
+
+
+def _texts(cells: Cells) -> list[str]:
+    return list(map(_text, cells))
 
 
 def _text(cell: Any) -> str:

@@ -68,9 +68,8 @@ def _separator(lines: Sequence[str], dialect: Dialect) -> str:
             sum(map(is_value, row)) / max(1, sum(map(bool, row))) for row in rows
         )
         splits = 2 * sum(len(row) > 1 for row in rows) > len(rows)
-        return shares[
-            len(shares) // 2
-        ] if shares else 0, splits and dialect.decimal != ","
+        median = shares[len(shares) // 2] if shares else 0
+        return median, splits and dialect.decimal != ","
 
     return max(_SEPARATORS, key=merit)
 
