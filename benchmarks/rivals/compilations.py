@@ -1,0 +1,48 @@
+"""What a script and `jaxsysid demo` compile, and what they find on disk."""
+
+import tempfile
+from collections import Counter
+
+import jax
+
+from jaxsysid._presentation.cli import main
+
+PACKAGES = ["jaxsysid", "jax"]
+
+
+def script(seed):
+    """A fit, on data that the seed draws."""
+    from abc_problems import CUBIC, record_of
+
+    from jaxsysid import fit
+
+    from .with_jaxsysid import program
+
+    fit(program(("c", "k", "k3", "sigma")), record_of(CUBIC, seed, noise=0.01))
+
+
+def demo(seed):
+    with tempfile.TemporaryDirectory() as folder:
+        assert main(["demo", "--quiet", "--seed", str(seed), "--out", folder]) == 0
+
+
+def prepare(problem):
+    events = Counter()
+
+    def count(event, *_, **__):
+        events[event.rpartition("/")[2]] += 1
+
+    jax.monitoring.register_event_listener(count)
+    jax.monitoring.register_event_duration_secs_listener(count)
+
+    def run(seed):
+        events.clear()
+        {"script": script, "demo": demo}[problem["program"]](seed)
+        # JAX reports a compilation's duration whether or not the disk served it.
+        served = events["cache_hits"]
+        return {
+            "compiled": events["backend_compile_duration"] - served,
+            "from disk": served,
+        }
+
+    return run
