@@ -188,3 +188,9 @@ def test_conjugate_refuses_what_is_not_linear():
 def test_bad_arguments_are_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_a_prediction_keeps_the_records_times():
+    model = jsi.PolynomialNARX(TRAIN, terms=list(TRUE))
+    run = jsi.predict(model, jsi.fit(model, TRAIN, method=EXACT), TEST, given=2)
+    np.testing.assert_array_equal(run.constant_data["t"], TEST.t)

@@ -156,3 +156,10 @@ def test_stacking_survives_huge_pointwise_values(offset):
 def test_a_bad_model_prior_is_named(prior):
     with pytest.raises(ValueError, match="prior"):
         jsi.select(MODELS, X, Y, prior=prior)
+
+
+def test_models_may_be_numbered():
+    numbered = jsi.select({0: polynomial(0), 1: polynomial(1)}, X, Y)
+    assert numbered.best == 1
+    assert (numbered.predict(X, Y).sample_stats["model"] == "1").all()
+    assert "The data choose “1”" in jsi.dashboard(numbered, simulate=1).html

@@ -1,3 +1,4 @@
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -69,3 +70,18 @@ def test_a_changed_system_shows(first):
 def test_the_new_samples_alone_are_refused(first):
     with pytest.raises(ValueError, match="all the data"):
         jsi.update(model, first, [RECORD[100:]])
+
+
+def test_an_unconverged_fit_is_not_followed_into_a_false_mode():
+    def two_modes(y):
+        x = numpyro.sample("x", dist.Uniform(-4, 4))
+        numpyro.sample("y", dist.Normal(jnp.stack([x**2, 0.2 * x]), 0.1), obs=y)
+
+    # Both x = 3 and x = -3 explain the first value, but only x = 3 the second.
+    y = np.array([9.0, 0.6])
+    stuck = jsi.fit(two_modes, y)
+    stuck["posterior"]["x"] = -stuck["posterior"]["x"]
+    stuck["sample_stats"]["total_log_likelihood"] -= 72
+    stuck.attrs |= {"converged": 0, "log_evidence": np.nan}
+    updated = jsi.update(two_modes, stuck, y)
+    assert updated.posterior["x"].mean().item() == pytest.approx(3, abs=0.01)

@@ -75,9 +75,8 @@ def model_prior(names: Sequence[str], prior: Prior) -> np.ndarray:
             )
         prior = [prior[name] for name in names]
     weights = np.ones(len(names)) if prior is None else np.asarray(prior, float)
-    if weights.shape != (len(names),) or not (
-        (weights >= 0).all() and 0 < weights.sum() < np.inf
-    ):
+    proper = (weights >= 0).all() and 0 < weights.sum() < np.inf
+    if weights.shape != (len(names),) or not proper:
         raise ValueError(
             f"prior needs {len(names)} weights that are not negative, not {prior}."
         )

@@ -15,7 +15,7 @@ from .._methods.base import check_count
 from .._methods.parts.refinement import LIMIT
 from .._records.record import Record
 from .._target.forward import Forward, observing
-from .._target.program import Model, Program
+from .._target.program import Model, Program, records_in
 from .new_states import infer_states
 
 # Draws are thinned so that a prediction holds about this many numbers (134 MB).
@@ -74,9 +74,8 @@ def predict(
             values |= infer_states(hidden, values, count, resolution, rng)
 
     program = whole if ahead else hidden
-    forward = Forward(
-        program, values, count, np.random.default_rng([seed, 1]), None if ahead else given
-    )
+    noise = np.random.default_rng([seed, 1])
+    forward = Forward(program, values, count, noise, None if ahead else given)
     if not ahead:
         _refuse_if_it_peeks(hidden, forward, values, resolution, given, seed)
     resolution = _refine(program, forward, resolution)
@@ -87,7 +86,7 @@ def predict(
     groups = {
         "posterior_predictive": result.draws_group(outputs),
         "observed_data": result.data_group(data),
-        "constant_data": result.records_group(program.records),
+        "constant_data": result.records_group(program.records or records_in(args)),
     }
     tree = xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
     tree.attrs = {"given": given, "ahead": ahead or 0, **resolution._asdict()}
@@ -129,11 +128,8 @@ def _edit_outputs(program: Program, edit: Callable[[np.ndarray], np.ndarray]) ->
     def apply(leaf: Any) -> Any:
         if _is_record(leaf):
             return leaf if leaf.y is None else leaf.replace(y=edit(leaf.y))
-        if (
-            isinstance(leaf, np.ndarray | jax.Array)
-            and leaf.ndim
-            and leaf.dtype.kind == "f"
-        ):
+        is_series = isinstance(leaf, np.ndarray | jax.Array) and leaf.ndim
+        if is_series and leaf.dtype.kind == "f":
             data = program.data.values()
             if any(np.shares_memory(np.asarray(leaf), y) for y in data):
                 return edit(np.asarray(leaf))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ class Selection:
     def best(self) -> str:
         """The name of the most probable model."""
         self._require_probabilities()
-        return str(self.probabilities.idxmax())
+        return list(self.fits)[int(self.probabilities.argmax())]
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -62,19 +62,15 @@ class Selection:
         """
         self._require_probabilities()
         likely = self.probabilities.loc[lambda p: p > 1e-4]
-        trees = [
-            predict(
-                self.models[n], self.fits[n], *args, given=given, ahead=ahead, seed=seed
-            )
-            for n in map(str, likely.index)
-        ]
+        run = partial(predict, given=given, ahead=ahead, seed=seed)
+        trees = [run(self.models[name], self.fits[name], *args) for name in likely.index]
         groups = [tree["posterior_predictive"].to_dataset() for tree in trees]
         shape = [min(group.sizes[dim] for group in groups) for dim in ("chain", "draw")]
         rng = np.random.default_rng(seed)
         source = resample(rng, np.log(likely.to_numpy()), shape[0] * shape[1])
         source = rng.permutation(source).reshape(shape)
         mixed = {}
-        for name in reduce(set.intersection, (set(group) for group in groups)):
+        for name in set.intersection(*map(set, groups)):
             parts = [group[name].to_numpy()[: shape[0], : shape[1]] for group in groups]
             if len({part.shape for part in parts}) == 1:
                 mixed[name] = parts[0].copy()
@@ -86,9 +82,8 @@ class Selection:
             )
         tree = trees[0].copy()
         tree["posterior_predictive"] = result.draws_group(dict(sorted(mixed.items())))
-        tree["sample_stats"] = result.draws_group(
-            {"model": np.array(likely.index, str)[source]}
-        )
+        names = np.array(likely.index, str)
+        tree["sample_stats"] = result.draws_group({"model": names[source]})
         return tree
 
     def __repr__(self) -> str:
@@ -97,9 +92,7 @@ class Selection:
 
     def _require_probabilities(self) -> None:
         if self.probabilities.isna().any():
-            failed = [
-                name for name, fit in self.fits.items() if not fit.attrs["converged"]
-            ]
+            failed = [n for n, fit in self.fits.items() if not fit.attrs["converged"]]
             raise ValueError(f"There are no probabilities, as {failed} did not converge.")
 
 
@@ -128,9 +121,7 @@ def select(
     method, names = as_method(method), tuple(models)
     weights = model_prior(names, prior)
     targets = {name: Target(model, args) for name, model in models.items()}
-    check_same_data(
-        {name: result.scored_data(target) for name, target in targets.items()}
-    )
+    check_same_data({n: result.scored_data(target) for n, target in targets.items()})
     if isinstance(method, AbstractJointMethod):
         candidates = Candidates(names, tuple(targets.values()), weights)
         fits, probabilities, errors = _jointly(
@@ -143,7 +134,7 @@ def select(
                 "TMCMC, NestedSampling, Laplace, RJMCMC or an ABC method."
             )
         fits = {
-            n: fit_target(t, n, method, seed, progress, within(checkpoint, n))
+            n: fit_target(t, str(n), method, seed, progress, within(checkpoint, n))
             for n, t in targets.items()
         }
         probabilities, errors = by_evidence(fits, weights)

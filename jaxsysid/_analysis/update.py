@@ -12,6 +12,7 @@ from .._methods.onwards import Onwards
 from .._methods.tmcmc import TMCMC
 from .._target.program import Model
 from .._target.target import Target
+from .checks.residuals import by_channel
 from .criteria import mean_log_likelihood
 
 # Beyond this many standard deviations the system has changed, and the best mode may
@@ -31,7 +32,7 @@ def update(
     Args:
         model: The program that was fitted.
         fit: Its result. With the same data again, a rough one such as `Laplace`'s is made
-            exact.
+            exact. Any other that has not converged is fitted afresh.
         *args: The model's arguments with all the data: the earlier samples and the new.
         seed: The same seed gives the same result.
         progress: As in `fit`.
@@ -45,19 +46,26 @@ def update(
     """
     draws, target = result.read_draws(fit), Target(model, args)
     _check(fit, draws, target)
+
+    def run(name: str, method: Onwards | TMCMC) -> xr.DataTree:
+        return _with_increment(
+            fit, fit_target(target, name, method, seed, progress, None)
+        )
+
+    # Laplace's draws may fail only by not being Gaussian. Any other unconverged fit may
+    # sit in a false mode, which following it would pass off as the answer.
+    if not (fit.attrs["converged"] or fit.attrs["method"] == "Laplace"):
+        return run("refit", TMCMC())
     count = fit["posterior"].sizes["chain"] * fit["posterior"].sizes["draw"]
     values = {name: x.reshape(count, *x.shape[2:]) for name, x in draws.items()}
     theta = target.program.unconstrain(values, count, np.random.default_rng(seed))
     method = Onwards(theta, result.read_resolution(fit))
     with warnings.catch_warnings(action="ignore", category=result.ConvergenceWarning):
-        new = _with_increment(
-            fit, fit_target(target, "update", method, seed, progress, None)
-        )
+        new = run("update", method)
     if new.attrs["converged"] and new.attrs["surprise"] < _CHANGED:
         return new
-    fresh = fit_target(target, "refit", TMCMC(), seed, progress, None)
-    better = new.attrs["log_evidence"] > fresh.attrs["log_evidence"]
-    return new if better else _with_increment(fit, fresh)
+    fresh = run("refit", TMCMC())
+    return new if new.attrs["log_evidence"] > fresh.attrs["log_evidence"] else fresh
 
 
 def _check(fit: xr.DataTree, draws: dict[str, np.ndarray], target: Target) -> None:
@@ -73,9 +81,8 @@ def _check(fit: xr.DataTree, draws: dict[str, np.ndarray], target: Target) -> No
     now = result.scored_data(target)
     kept = now["observations"] >= fit.attrs["observations"]
     if kept and now["data_digest"] and "observed_data" in fit.children:
-        old = np.concatenate(
-            [x.to_numpy().ravel() for x in fit["observed_data"].data_vars.values()]
-        )
+        sites = fit["observed_data"].data_vars.values()
+        old = np.concatenate([x.to_numpy().ravel() for x in sites])
         new = np.concatenate([x.ravel() for x in target.survey.data.values()])
         kept = np.isin(old[~np.isnan(old)], new).all()
     if not kept:
@@ -87,19 +94,14 @@ def _check(fit: xr.DataTree, draws: dict[str, np.ndarray], target: Target) -> No
 
 def _with_increment(old: xr.DataTree, new: xr.DataTree) -> xr.DataTree:
     """If nothing changed, new samples score as old ones did, less the Ockham term."""
-    before = int(old.attrs["observations"])
-    added = int(new.attrs["observations"]) - before
+    growth = new.attrs["observations"] / old.attrs["observations"] - 1
     scatter = 0.0
     for site in old["log_likelihood"].data_vars.values():
         terms = np.atleast_1d(site.to_numpy().mean((0, 1)))
-        scatter += float(
-            ((terms - terms.mean(int(np.argmax(terms.shape)), keepdims=True)) ** 2).sum()
-        )
+        scatter += float(by_channel(terms).var(1).sum()) * max(terms.shape)
     # The last term is the Monte Carlo error of the two mean log likelihoods.
-    sd = np.sqrt(
-        scatter * added / before * (1 + added / before) + new.attrs["parameters"] / 100
-    )
-    shortfall = mean_log_likelihood(old) * (1 + added / before) - mean_log_likelihood(new)
+    sd = np.sqrt(scatter * growth * (1 + growth) + new.attrs["parameters"] / 100)
+    shortfall = mean_log_likelihood(old) * (1 + growth) - mean_log_likelihood(new)
     increment = new.attrs["log_evidence"] - old.attrs.get("log_evidence", np.nan)
     new.attrs |= {
         "log_evidence_increment": increment,

@@ -19,6 +19,8 @@ from ..._target.program import Model
 from ..._target.summary import summarise
 from ..._target.target import Target
 
+type Sites = dict[str, Any]
+
 # The data stand for the truth, so their step is far finer than a fit usually needs.
 _EXACT = Resolution(substeps=64, lead_in=64)
 _LEVEL = 0.01
@@ -54,9 +56,8 @@ class Calibration:
     def __repr__(self) -> str:
         verdict = "Calibrated" if self.passed else "Not calibrated"
         table = self.p_values.to_frame().to_string(float_format="{:.3f}".format)
-        return (
-            f"{verdict} ({len(self.ranks)} runs, {self.unconverged} unconverged)\n{table}"
-        )
+        runs = f"{len(self.ranks)} runs, {self.unconverged} unconverged"
+        return f"{verdict} ({runs})\n{table}"
 
 
 def calibrate(
@@ -104,9 +105,6 @@ def calibrate(
     return Calibration(ranks, p_values, len(experiments) - len(rows))
 
 
-type Sites = dict[str, Any]
-
-
 def _experiments(
     target: Target, runs: int, rng: np.random.Generator
 ) -> list[tuple[Sites, Sites]]:
@@ -136,9 +134,8 @@ def _ranks(draws: Sites, truth: Sites, rng: np.random.Generator) -> dict[str, fl
     for name, x in draws.items():
         below = (x < truth[name]).sum((0, 1))
         ties = (x == truth[name]).sum((0, 1))
-        shares = (below + rng.random(below.shape) * (ties + 1)) / (
-            x.shape[0] * x.shape[1] + 1
-        )
+        places = x.shape[0] * x.shape[1] + 1
+        shares = (below + rng.random(below.shape) * (ties + 1)) / places
         for index in np.ndindex(shares.shape):
             ranks[result.entry_name(name, index)] = float(shares[index])
     return ranks

@@ -48,19 +48,12 @@ def identifiability(fit: xr.DataTree) -> Identifiability:
     """
     if "log_likelihood" not in fit.children:
         raise ValueError("identifiability needs a fit by a method that has a likelihood.")
-    draws = read_draws(fit)
-    posterior = entry_columns(draws)
-    prior = entry_columns(
-        {name: fit["prior"][stored_name(name)].to_numpy() for name in draws}
-    )
-    widths = [
-        np.subtract(*np.quantile(x, [0.84, 0.16], axis=0)) for x in (posterior, prior)
-    ]
-    varying = widths[1] > 0
+    posterior = entry_columns(read_draws(fit))
+    before, after = _widths(prior_columns(fit)), _widths(posterior)
+    varying = before > 0
     names = list(posterior.columns[varying])
-    contraction = pd.Series(
-        1 - (widths[0][varying] / widths[1][varying]) ** 2, names, name="contraction"
-    )
+    ratios = after[varying] / before[varying]
+    contraction = pd.Series(1 - ratios**2, names, name="contraction")
 
     x = posterior.to_numpy()[:, varying]
     needed = _DRAWS_PER_COEFFICIENT * (len(names) + 1) * (len(names) + 2) // 2
@@ -90,14 +83,22 @@ def entry_columns(draws: dict[str, np.ndarray]) -> pd.DataFrame:
     )
 
 
+def prior_columns(fit: xr.DataTree) -> pd.DataFrame:
+    """The same columns of a fit's draws from the prior."""
+    prior = fit["prior"]
+    return entry_columns({n: prior[stored_name(n)].to_numpy() for n in read_draws(fit)})
+
+
+def _widths(draws: pd.DataFrame) -> np.ndarray:
+    return np.subtract(*np.quantile(draws, [0.84, 0.16], axis=0))
+
+
 def _flat_directions(
     x: np.ndarray, log_likelihood: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The misfit of a quadratic, and its flat directions in marginal sds, `(d, free)`."""
-    standard = (x - x.mean(0)) / (x.std(0) + 1e-300)
-    axes, lengths, rotation = np.linalg.svd(
-        standard / np.sqrt(len(x)), full_matrices=False
-    )
+    standard = (x - x.mean(0)) / (x.std(0) + 1e-300) / np.sqrt(len(x))
+    axes, lengths, rotation = np.linalg.svd(standard, full_matrices=False)
     # A simplex or a correlation matrix has more entries than degrees of freedom.
     real = lengths > 1e-11
     misfit, slopes, curvature = regress(axes[:, real] * np.sqrt(len(x)), log_likelihood)

@@ -1,5 +1,6 @@
 """Whether what a model leaves unexplained looks like its noise."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,9 +53,8 @@ def residuals(fit: xr.DataTree, lags: int = 20) -> Residuals:
         count = int(np.isfinite(series).sum())
         span = max(1, min(lags, count // 5))
         values[name], auto[name] = series, _correlation(series, series, span)[1:]
-        statistic = (
-            count * (count + 2) * (auto[name] ** 2 / (count - 1 - np.arange(span))).sum()
-        )
+        pairs = count - 1 - np.arange(span)
+        statistic = count * (count + 2) * (auto[name] ** 2 / pairs).sum()
         row = {"lag_1": auto[name][0], "whiteness_p": special.chdtrc(span, statistic)}
         row |= {"input_correlation": np.nan, "input_p": np.nan}
         if inputs:
@@ -62,9 +62,8 @@ def residuals(fit: xr.DataTree, lags: int = 20) -> Residuals:
             cross[name] = max(curves, key=lambda curve: np.abs(curve).max())
             row["input_correlation"] = np.abs(cross[name]).max()
             row["input_p"] = _input_test(series, inputs, span)
-        rows[name] = row | {
-            "passed": not min(row["whiteness_p"], row["input_p"]) < _LEVEL
-        }
+        failed = row["whiteness_p"] < _LEVEL or row["input_p"] < _LEVEL
+        rows[name] = row | {"passed": not failed}
     if not rows:
         raise ValueError(
             "The fit has no residuals: that takes a likelihood method, and a series of "
@@ -86,24 +85,28 @@ def _series(fit: xr.DataTree) -> dict[str, tuple[np.ndarray, list[np.ndarray]]]:
         errors = (data[site].to_numpy() - mean) / np.where(np.isfinite(sd), sd, 1.0)
         if errors.ndim == 0 or max(errors.shape) < 5:
             continue
-        errors = np.moveaxis(errors, np.argmax(errors.shape), 0).reshape(
-            max(errors.shape), -1
-        )
-        own = f"@{index}" if f"t@{index}" in records else ""
+        channels = by_channel(errors)
+        length, driven = channels.shape[1], "u" + record_suffix(records, index)
         inputs = []
-        if "u" + own in records and len(u := records["u" + own].to_numpy()) >= len(
-            errors
-        ):
+        if driven in records and len(u := records[driven].to_numpy()) >= length:
             # A site shorter than its record is taken to have dropped the first samples.
-            columns = u.reshape(len(u), -1)[-len(errors) :].T
-            inputs = [column for column in columns if np.ptp(column)]
-        for channel, series in enumerate(errors.T):
+            inputs = [x for x in u.reshape(len(u), -1)[-length:].T if np.ptp(x)]
+        for channel, series in enumerate(channels):
+            name = f"{site}[{channel}]" if len(channels) > 1 else site
             if np.isfinite(series).sum() >= 5:
-                found[f"{site}[{channel}]" if errors.shape[1] > 1 else site] = (
-                    series,
-                    inputs,
-                )
+                found[name] = series, inputs
     return found
+
+
+def by_channel(values: np.ndarray) -> np.ndarray:
+    """A site's values as `(channels, time)`. Time is its longest axis."""
+    time = int(np.argmax(values.shape))
+    return np.moveaxis(values, time, -1).reshape(-1, values.shape[time])
+
+
+def record_suffix(records: Container[str], site: int) -> str:
+    """How `constant_data` marks the record of the observed site at this position."""
+    return f"@{site}" if f"t@{site}" in records else ""
 
 
 def _correlation(later: np.ndarray, earlier: np.ndarray, lags: int) -> np.ndarray:
@@ -135,6 +138,5 @@ def _input_test(series: np.ndarray, inputs: list[np.ndarray], lags: int) -> floa
 
     (before, small), (after, large) = unexplained(past), unexplained(driven)
     added, left = max(large - small, 1), len(present) - large
-    return float(
-        special.fdtrc(added, left, max(before - after, 0) / added / (after / left))
-    )
+    statistic = max(before - after, 0) / added / (after / left)
+    return float(special.fdtrc(added, left, statistic))

@@ -47,11 +47,10 @@ def restoring_force(tree: xr.DataTree) -> Chart:
         # A straight law leaves only the error of the split, which must not look large.
         size = max(abs(rest[0].y).max(), (abs(rest[1].y) + reach).max())
         size = 1.05 * max(size, 0.02 * np.ptp(force))
+        name, limits = SITES[axis], (-size, size)
         return [
-            Panel(less(0 * straight), title, SITES[axis]),
-            Panel(
-                rest, f"{title} less a straight line", SITES[axis], y_range=(-size, size)
-            ),
+            Panel(less(0 * straight), title, name),
+            Panel(rest, f"{title} less a straight line", name, y_range=limits),
         ]
 
     columns = (
@@ -95,7 +94,6 @@ def _split(
     z: np.ndarray, v: np.ndarray, force: np.ndarray, knots: tuple[np.ndarray, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The spring and the damper at their knots, by least squares on straight pieces."""
-
     bases, bends = [], []
     for x, at in zip((z, v), knots, strict=True):
         ends = np.pad(at, 1, "edge")

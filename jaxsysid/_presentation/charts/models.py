@@ -17,7 +17,7 @@ type Result = Selection | Mapping[str, xr.DataTree] | xr.DataTree
 def fits_of(result: Any) -> dict[str, xr.DataTree]:
     """The named fits of a selection, a dict of fits or one fit."""
     if isinstance(result, Selection):
-        return result.fits
+        result = result.fits
     # A DataTree is a mapping too.
     if isinstance(result, xr.DataTree):
         return {"model": result}
@@ -33,7 +33,7 @@ def ranking(result: Result) -> pd.DataFrame:
     """The evidence table, best first, with a selection's own probabilities."""
     table = evidence_table(fits_of(result))
     if isinstance(result, Selection):
-        table = table.assign(probability=result.probabilities)
+        table = table.assign(probability=result.probabilities.rename(str))
     return table.sort_values("probability", ascending=False, kind="stable")
 
 

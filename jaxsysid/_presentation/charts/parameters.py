@@ -11,8 +11,8 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats  # pyright: ignore[reportPrivateImportUsage]
 
-from ..._analysis.checks.identifiability import entry_columns
-from ..._driver.result import draws_group, read_draws, stored_name
+from ..._analysis.checks.identifiability import entry_columns, prior_columns
+from ..._driver.result import draws_group, read_draws
 from .marks import COLOURS, MODEL, Chart, Mark, Panel, bars, height_for
 
 type Names = str | Sequence[str] | None
@@ -52,7 +52,7 @@ def estimates(fit: xr.DataTree) -> pd.DataFrame:
 
 def posteriors(fit: xr.DataTree, names: Names = None) -> Chart:
     """Each marginal density, with the prior's on the same scale."""
-    draws, priors = _shown(fit, names), _priors(fit)
+    draws, priors = _shown(fit, names), prior_columns(fit)
     draws, titles = _on_log_scales(draws)
     panels = []
     for name, calls in _drawn_by(az.plot_dist, fit, draws).items():
@@ -76,7 +76,7 @@ def posteriors(fit: xr.DataTree, names: Names = None) -> Chart:
 
 def within_priors(fit: xr.DataTree, names: Names = None) -> Chart:
     """Where each 95 % interval lies among the quantiles of its prior."""
-    draws, priors = _shown(fit, names), _priors(fit)
+    draws, priors = _shown(fit, names), prior_columns(fit)
     ends = np.quantile(draws, INTERVAL, axis=0)[:, None]
     low, high = 100 * (priors[draws.columns].to_numpy() < ends).mean(1)
     prior = bars(np.zeros_like(low), 100.0, "#e1e5ea", "prior")
@@ -169,13 +169,6 @@ def _shown(
 
 def _varying(draws: pd.DataFrame) -> pd.DataFrame:
     return draws.loc[:, draws.max() - draws.min() > 1e-13 * draws.abs().max()]
-
-
-def _priors(fit: xr.DataTree) -> pd.DataFrame:
-    sites = json.loads(fit.attrs["latent_sites"])
-    return entry_columns(
-        {name: fit["prior"][stored_name(name)].to_numpy() for name in sites}
-    )
 
 
 def _by_chain(fit: xr.DataTree, draws: pd.DataFrame) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from ..._analysis.checks.residuals import by_channel, record_suffix
 from .marks import ACCENT, DATA, Chart, Mark, Panel
 
 # Bands reach this many standard deviations, as in Green and Worden's figure 6.
@@ -66,11 +67,8 @@ def channels(tree: xr.DataTree) -> list[Channel]:
             continue
         measured = data[site].to_numpy() if site in data else np.nan
         length = max(mean.shape)
-        arrays = [
-            np.moveaxis(x, mean.shape.index(length), 0).reshape(length, -1).T
-            for x in np.broadcast_arrays(measured, mean, sd)
-        ]
-        own = f"@{index}" if f"t@{index}" in records else ""
+        arrays = list(map(by_channel, np.broadcast_arrays(measured, mean, sd)))
+        own = record_suffix(records, index)
         t = records["t" + own].to_numpy() if "t" + own in records else np.empty(0)
         # A site shorter than its record is taken to have dropped the first samples.
         dropped, width = len(t) - length, len(arrays[0])

@@ -77,9 +77,8 @@ def dashboard(
     check_count("simulate", simulate, 0)
     fits, table = fits_of(result), ranking(result)
     programs, args = _programs(result, model), _as_args(record)
-    if args and {f.attrs["arguments_digest"] for f in fits.values()} != {
-        arguments_digest(args)
-    }:
+    fitted = {fit.attrs["arguments_digest"] for fit in fits.values()}
+    if args and fitted != {arguments_digest(args)}:
         raise ValueError("record= is not what was fitted. Pass other data as unseen=.")
     if isinstance(result, Selection):
         args = result.args
@@ -112,10 +111,13 @@ def dashboard(
 
 
 def _programs(result: Result, model: Any) -> Mapping[str, Model]:
+    if model is None and isinstance(result, Selection):
+        model = result.models
     if model is None:
-        return result.models if isinstance(result, Selection) else {}
+        return {}
     names = list(fits_of(result))
-    programs = model if isinstance(model, Mapping) else {names[0]: model}
+    given = model if isinstance(model, Mapping) else {names[0]: model}
+    programs = {str(name): program for name, program in given.items()}
     if set(programs) != set(names):
         raise ValueError(f"model= must be a dict with a program for each of {names}.")
     return programs
@@ -149,29 +151,27 @@ def _page(
         hidden = {"hidden": ""} if index else {}
         bodies.append(tag("div", body, data_model=index, **hidden))
         leading = leading or len(charts)
-    assets = files(__package__)
-    return Template(assets.joinpath("page.html").read_text("utf-8")).substitute(
+    return Template(_asset("page.html")).substitute(
         title=join([title]),
         menu=_menu(table, several),
         body=join(top + bodies),
         data=encode(charts, [index < leading for index in range(len(charts))]),
-        style=assets.joinpath("page.css").read_text("utf-8"),
-        script="".join(
-            assets.joinpath(n).read_text("utf-8") for n in ("draw.js", "page.js")
-        ),
+        style=_asset("page.css"),
+        script=_asset("draw.js") + _asset("page.js"),
     )
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8")
 
 
 def _menu(table: Any, several: bool) -> Markup:
     parts = {"verdict": "Verdict", **({"comparison": "Comparison"} if several else {})}
     links = [tag("button", x, data_go=key) for key, x in (parts | sections.PARTS).items()]
+    probabilities = table["probability"].map(verdict.probability)
     options = (
         tag("option", f"{name}  ({p})" if p else name, value=index)
-        for index, (name, p) in enumerate(
-            table["probability"].map(verdict.probability).items()
-        )
+        for index, (name, p) in enumerate(probabilities.items())
     )
-    switch = (
-        tag("label", "Model ", tag("select", *options, id="model")) if several else ""
-    )
-    return join([*links, switch])
+    switch = tag("label", "Model ", tag("select", *options, id="model"))
+    return join([*links, switch] if several else links)

@@ -46,7 +46,7 @@ _RUN = {
     "pareto_k": ("Pareto k", ".2f"),
     "importance_ess": ("Effective importance draws", ",.0f"),
     "tolerance": ("Tolerance", ".4g"),
-    "ess": ("Effective particles", ",.0f"),
+    "ess": ("Effective sample size", ",.0f"),
 }
 _NOT_SIMULATED = (
     "This model was not simulated. Only the leading models are, and only when their "
@@ -84,15 +84,14 @@ def _identification(result: Identification) -> list[Markup]:
 
 def comparison(ranking: pd.DataFrame, found: Sequence[Findings], show: Show) -> Markup:
     columns = [name for name in _EVIDENCE if ranking[name].notna().to_numpy().any()]
+    records = ranking.to_dict("records")
     rows = [
         [
             tag("button", model.name, data_choose=index),
             *(_EVIDENCE[name][1](row[name]) for name in columns),
             _status(model),
         ]
-        for index, (model, row) in enumerate(
-            zip(found, ranking.to_dict("records"), strict=True)
-        )
+        for index, (model, row) in enumerate(zip(found, records, strict=True))
     ]
     parts = [table(["Model", *(_EVIDENCE[name][0] for name in columns), "Checks"], rows)]
     if "probability" in columns:
@@ -185,10 +184,8 @@ def _prediction(found: Findings, unseen: bool, show: Show) -> list[Markup]:
     if found.refusal:
         parts.insert(1, _caption(found.refusal))
     if unseen:
-        chart = (
-            show(prediction, found.unseen) if found.unseen else _caption(_NOT_SIMULATED)
-        )
-        parts += [tag("h3", "Unseen data: free run"), chart]
+        chart = show(prediction, found.unseen) if found.unseen else None
+        parts += [tag("h3", "Unseen data: free run"), chart or _caption(_NOT_SIMULATED)]
     return parts
 
 
