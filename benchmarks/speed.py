@@ -137,7 +137,8 @@ def main():
         if not options.report:
             run_study(study, options, results)
         for case, runs in results.get(study, {}).items():
-            report(study, case, runs)
+            if case in options.problems:
+                report(study, case, runs)
     if options.plot:
         plot(results["evidence"], options.plot)
 

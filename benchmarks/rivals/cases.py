@@ -58,6 +58,10 @@ def noise_free():
     return plain(record_of(CUBIC), NARROW) | settings
 
 
+def two_records():
+    return {"records": [plain(record_of(CUBIC, seed, 0.01), NARROW) for seed in (0, 1)]}
+
+
 def lynx_hare():
     known = posteriordb(Path(os.environ["JAXSYSID_DATA"]))["posteriors"]
     entry = known["hudson_lynx_hare-lotka_volterra"]
@@ -78,8 +82,8 @@ PROBLEMS = {
     "four_steps": partial(dict, substeps=4),
     "short_fit": partial(dict, oscillator="duffing"),
     "long_fit": partial(dict, oscillator="long"),
-    "script": partial(dict, program="script"),
-    "demo": partial(dict, program="demo"),
+    "script": two_records,
+    "demo": dict,
 }
 
 

@@ -10,18 +10,14 @@ from jaxsysid._presentation.cli import main
 PACKAGES = ["jaxsysid", "jax"]
 
 
-def script(seed):
-    """A fit, on data that the seed draws."""
-    from abc_problems import CUBIC, record_of
+def script(problem, seed):
+    """A fit. The second in a process is to another record of the same shape."""
+    from .with_jaxsysid import prepare
 
-    from jaxsysid import fit
-
-    from .with_jaxsysid import program
-
-    fit(program(("c", "k", "k3", "sigma")), record_of(CUBIC, seed, noise=0.01))
+    prepare(problem["records"][seed > 0])(seed)
 
 
-def demo(seed):
+def demo(problem, seed):
     with tempfile.TemporaryDirectory() as folder:
         assert main(["demo", "--quiet", "--seed", str(seed), "--out", folder]) == 0
 
@@ -37,7 +33,7 @@ def prepare(problem):
 
     def run(seed):
         events.clear()
-        {"script": script, "demo": demo}[problem["program"]](seed)
+        (script if problem else demo)(problem, seed)
         # JAX reports a compilation's duration whether or not the disk served it.
         served = events["cache_hits"]
         return {

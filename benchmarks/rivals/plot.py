@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from .report import GOAL, OURS, table_of
 from .studies import EVIDENCE
@@ -35,12 +35,13 @@ def plot(results, path):
             axes.axhline(GOAL, color="0.6", linewidth=0.8, linestyle="--", zorder=0)
             axes.set(xscale="log", yscale="log", xlabel=label)
             axes.margins(0.12)
-            numbers = StrMethodFormatter("{x:g}")
-            axes.xaxis.set_major_formatter(
-                EngFormatter() if column == "simulations" else numbers
-            )
-            axes.xaxis.set_minor_formatter(NullFormatter())
-            axes.yaxis.set_major_formatter(numbers)
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter(NullFormatter())
+            if column == "simulations":
+                axes.xaxis.set_major_formatter(EngFormatter())
+            else:
+                axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
             axes.spines[["top", "right"]].set_visible(False)
         row[0].set_ylabel("Error of log evidence")
         row[0].set_title(

@@ -63,8 +63,9 @@ def evidence(table):
     cost = table["simulations"].where(reached & table["solved"])
     table["to 0.05"] = cost.mask(scaled, table["simulations"] * (error / GOAL) ** 2)
     table["scaled"] = np.where(scaled, "(error/0.05)^2", "")
-    yield against_best("Cold", table, "cold", 2)
-    yield against_best("Warm", table, "warm", 10)
+    for which, rows in (("", table), (", among those within 0.05", table[reached])):
+        yield against_best(f"Cold{which}", rows, "cold", 2)
+        yield against_best(f"Warm{which}", rows, "warm", 10)
     yield against_best("Simulations to an error of 0.05", table, "to 0.05", 2)
 
 

@@ -1,9 +1,9 @@
 """UQpy's TMCMC, on one core, as it has no way to use more.
 
-It gets three kinds of help. Its evidence is no logarithm and would overflow, so the
-likelihood is divided by the reference's evidence. It asks for the same points many
-times, so they are remembered and counted once. And it moves by its stretch sampler,
-which finds its own scale: the default proposal is centred on twice the current point.
+It gets three kinds of help. Its weights are no logarithms and would overflow, so each
+stage's density is divided by the largest value seen before it. It asks for the same
+points many times, so they are remembered and counted once. And it moves by its stretch
+sampler, which finds its own scale: the default proposal is centred on twice the point.
 """
 
 from functools import cache
@@ -17,18 +17,25 @@ from .likelihood import FLOOR, InNumba, answer, box
 PACKAGES = ["UQpy", "numba"]
 
 
-def prepare(problem, particles=2000, chains=200, burn_length=10):
+def prepare(problem, particles=2000, chains=200, burn_length=25):
     likelihood, (low, high) = InNumba(problem, vectorised=False), box(problem)
     prior = JointIndependent(list(map(Uniform, low, high - low)))
-    shift = problem["reference"]["log_evidence"]
+    best, peaks = FLOOR, {0.0: 0.0}
 
     @cache
     def remembered(point):
+        nonlocal best
         x = np.array(point)
-        return likelihood(x) - shift if np.all((low < x) & (x < high)) else FLOOR
+        value = likelihood(x) if np.all((low < x) & (x < high)) else FLOOR
+        best = max(best, value)
+        return value
 
     def tempered(points, exponent):
-        return exponent * np.array([remembered(tuple(x)) for x in points.tolist()])
+        if exponent not in peaks:
+            # Every stage tries 1 first, so that divisor is kept up to date.
+            peaks[exponent] = peaks[1] = best
+        values = np.array([remembered(tuple(x)) for x in points.tolist()])
+        return exponent * (values - peaks[exponent])
 
     def run(seed):
         np.random.seed(seed)  # noqa: NPY002  (the stretch sampler draws from it)
@@ -50,7 +57,7 @@ def prepare(problem, particles=2000, chains=200, burn_length=10):
             problem,
             found.samples,
             None,
-            log_evidence=shift + np.log(found.evidence.item()),
+            log_evidence=peaks[1] + np.log(found.evidence.item()),
             simulations=likelihood.simulations,
         )
 
