@@ -3,6 +3,7 @@
 import abc
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -67,19 +68,15 @@ class AbstractABC[State](AbstractJointMethod[State]):
         check_between("max_simulations", self.max_simulations, 0)
         listed = self.tolerances
         numbers = all(isinstance(x, int | float | np.number) and x >= 0 for x in listed)
-        if (
-            self.tolerance == ()
-            or not numbers
-            or any(a <= b for a, b in pairwise(listed))
-        ):
+        falling = numbers and all(a > b for a, b in pairwise(listed))
+        if not falling or (self.tolerance is not None and not listed):
             raise ValueError(
                 "tolerance must be a number that is not negative, or a decreasing list "
                 f"of them, not {self.tolerance!r}."
             )
         distance = self.distance
-        if isinstance(distance, type) or not (
-            distance is None or callable(distance) or isinstance(distance, Features)
-        ):
+        is_function = callable(distance) and not isinstance(distance, type)
+        if not (is_function or isinstance(distance, Features | None)):
             raise TypeError(
                 "distance must be a function distance(simulated, observed) or "
                 f'jaxsysid.Features("spectrum", ...), not {distance!r}.'
@@ -95,9 +92,7 @@ class AbstractABC[State](AbstractJointMethod[State]):
     def begin(self, problem: Candidates, rng: Rng) -> State:
         try:
             trials = self.trials(problem)
-            first = [
-                _first_draws(rng, *x) for x in zip(trials, problem.names, strict=True)
-            ]
+            first = list(map(partial(_first_draws, rng), trials, problem.names))
         except BudgetSpent:
             raise ValueError(
                 f"max_simulations={self.max_simulations:g} does not cover the first "
@@ -144,9 +139,8 @@ class AbstractABC[State](AbstractJointMethod[State]):
             )
         errors = np.array([standing.population.error for standing in standings])
         jacobian = np.diag(probabilities) - np.outer(probabilities, probabilities)
-        return Choice(
-            tuple(outcomes), probabilities, np.linalg.norm(jacobian * errors, axis=1)
-        )
+        probability_se = np.linalg.norm(jacobian * errors, axis=1)
+        return Choice(tuple(outcomes), probabilities, probability_se)
 
     def _failure(self, leader: Standing, stop: str) -> str:
         population = leader.population

@@ -47,7 +47,7 @@ class Population(Value):
 
     @cached_property
     def ess(self) -> float:
-        return float(weights.effective_size(np.append(self.log_weights, -np.inf)))
+        return _effective_size(self.log_weights)
 
     @property
     def entropy(self) -> float:
@@ -81,7 +81,7 @@ def from_draws(
     particles: Particles, log_ratios: np.ndarray, tolerance: float, drawn: int, cost: int
 ) -> Population:
     """The accepted `particles` of `drawn` proposals, of which `cost` were simulated."""
-    ess = float(weights.effective_size(np.append(log_ratios, -np.inf)))
+    ess = _effective_size(log_ratios)
     error = math.sqrt(max(1 / max(ess, 1) - 1 / drawn, 0))
     log_weights = log_ratios - math.log(drawn)
     return Population(
@@ -118,9 +118,13 @@ def sample(
             ratios = new.log_prior - proposal.log_density(new.x, new.log_prior)
             parts.append(new)
             log_ratios = np.append(log_ratios, ratios)
-            ess = float(weights.effective_size(np.append(log_ratios, -np.inf)))
+            ess = _effective_size(log_ratios)
         reach = drawn * min(size / max(ess, 1e-9) - 1, 1.5)
     return from_draws(join(*parts), log_ratios, tolerance, drawn, cost)
+
+
+def _effective_size(log_weights: np.ndarray) -> float:
+    return float(weights.effective_size(log_weights)) if len(log_weights) else 0.0
 
 
 def merge(old: Population, new: Population, share: float) -> Population:

@@ -53,9 +53,8 @@ def scout(rng: Rng, trial: Trial) -> tuple[Mixture, np.ndarray] | None:
         if len(rows) < 2 * (d + 2) or len(rows) > 0.9 * len(x):
             continue
         x, log_prior = x[rows], found.log_prior[rows]
-        region = outline(
-            rng, x, log_prior - proposal.log_density(x, log_prior), log_prior
-        )
+        log_weights = log_prior - proposal.log_density(x, log_prior)
+        region = outline(rng, x, log_weights, log_prior)
         trail.append(region.clusters)
         proposal = blend(region, [(region.clusters.widened(), 0.7)], None)
     if not trail:

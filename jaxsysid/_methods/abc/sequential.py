@@ -69,10 +69,8 @@ class AbstractSequentialABC(AbstractABC[Ladder]):
         """How it steps and proposes."""
 
     def start(self, problem: Candidates, first: list[Particles]) -> Ladder:
-        descents = []
-        for trial, draws, prior in zip(
-            self.trials(problem), first, problem.prior, strict=True
-        ):
+        descents, trials = [], self.trials(problem)
+        for trial, draws, prior in zip(trials, first, problem.prior, strict=True):
             kept, count = draws[draws.within(np.inf)], len(draws)
             population = from_draws(kept, np.zeros(len(kept)), np.inf, count, count)
             best = kept.distances.min()
@@ -122,13 +120,9 @@ class AbstractSequentialABC(AbstractABC[Ladder]):
             current = state.whole[state.champion].population.tolerance
             return next(x for x in self.tolerances if x < current)
         log_prior = log_prior_of(problem)
-        return quantile(
-            np.concatenate([p.particles.distances for p in populations.values()]),
-            np.concatenate(
-                [p.log_weights + log_prior[i] for i, p in populations.items()]
-            ),
-            self.strategy.survive,
-        )
+        distances = np.hstack([p.particles.distances for p in populations.values()])
+        masses = np.hstack([p.log_weights + log_prior[i] for i, p in populations.items()])
+        return quantile(distances, masses, self.strategy.survive)
 
     def _lower(
         self, problem: Candidates, state: Ladder, rng: Rng, tolerance: float, full: bool
@@ -142,9 +136,8 @@ class AbstractSequentialABC(AbstractABC[Ladder]):
         descents = list(state.descents)
 
         def log_mass(index: int) -> float:
-            return (
-                log_prior[index] + descents[index].population.below(tolerance).log_volume
-            )
+            within = descents[index].population.below(tolerance)
+            return log_prior[index] + within.log_volume
 
         leader: int | None = None
         for index in sorted(state.live, key=lambda i: (-log_mass(i), descents[i].best)):
@@ -157,9 +150,8 @@ class AbstractSequentialABC(AbstractABC[Ladder]):
                 mixed = list(state.descents)
                 mixed[index] = descents[index]
                 return state.replace(descents=tuple(mixed))
-            if not descents[index].eliminated and (
-                leader is None or log_mass(index) > log_mass(leader)
-            ):
+            ahead = leader is None or log_mass(index) > log_mass(leader)
+            if ahead and not descents[index].eliminated:
                 leader = index
         if leader is None:
             return None
@@ -198,9 +190,8 @@ class AbstractSequentialABC(AbstractABC[Ladder]):
             arrived = state.population.tolerance == tolerance
             redraws += arrived
             enough = state.population.ess >= (0.9 if full else 0.5) * size
-            if state.resolution != resolution or (
-                arrived and (enough or redraws > _MOST_REDRAWS)
-            ):
+            done = arrived and (enough or redraws > _MOST_REDRAWS)
+            if done or state.resolution != resolution:
                 return state
         return state.replace(eliminated=True)
 
@@ -211,9 +202,8 @@ def _scouted(rng: Rng, trial: Trial, state: Descent) -> Descent:
         return state
     trail, distances = found
     best = min(state.best, distances.min())
-    return state.replace(
-        trail=trail, best=best, promised=np.sort(distances)[len(distances) // 2]
-    )
+    typical = np.sort(distances)[len(distances) // 2]
+    return state.replace(trail=trail, best=best, promised=typical)
 
 
 def _own_goal(trials: list[Trial], state: Ladder) -> float:
@@ -229,9 +219,7 @@ def _own_goal(trials: list[Trial], state: Ladder) -> float:
         spare = max(trial.simulator.observations - trial.dimension, 1)
         margin = (trial.dimension + 2) / spare
     goal = max(champion.best + margin * abs(champion.best), _EXACT * state.scale)
-    if (
-        population.efficiency < LEAST_EFFICIENCY
-        and population.tolerance <= champion.promised
-    ):
+    costly = population.efficiency < LEAST_EFFICIENCY
+    if costly and population.tolerance <= champion.promised:
         return max(goal, population.tolerance)
     return goal

@@ -94,9 +94,8 @@ class Trial:
         distances = found.misfit[:, 0]
         if self.scales is not None:
             with np.errstate(over="ignore"):
-                distances = (
-                    100 * (found.misfit / self.scales) ** 2 @ self.simulator.shares
-                )
+                squares = (found.misfit / self.scales) ** 2
+                distances = 100 * squares @ self.simulator.shares
         possible = np.isfinite(found.log_prior)
         distances = np.where(possible, distances, np.inf)
         return Particles(x, seeds, distances, found.log_prior, found.log_natural)

@@ -77,7 +77,7 @@ def dashboard(
     check_count("simulate", simulate, 0)
     fits, table = fits_of(result), ranking(result)
     programs, args = _programs(result, model), _as_args(record)
-    fitted = {fit.attrs["arguments_digest"] for fit in fits.values()}
+    fitted = {fit.attrs.get("arguments_digest") for fit in fits.values()}
     if args and fitted != {arguments_digest(args)}:
         raise ValueError("record= is not what was fitted. Pass other data as unseen=.")
     if isinstance(result, Selection):
