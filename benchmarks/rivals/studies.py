@@ -51,6 +51,7 @@ EVIDENCE = {
     "dynesty, light": cheaper("with_dynesty", scales=True, nlive=125),
     "nautilus": Entry("with_nautilus", "peers", slow=True),
     "nautilus, light": cheaper("with_nautilus", n_live=200, n_eff=500, n_networks=0),
+    "nautilus, frugal": cheaper("with_nautilus", n_live=200, n_eff=500, n_networks=2),
     "pocoMC": Entry("with_pocomc", "peers", slow=True),
     "pocoMC, light": cheaper(
         "with_pocomc",
