@@ -1,8 +1,10 @@
 """Explicit Runge-Kutta methods, unrolled from their diffrax tableau."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import diffrax
+import jax
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -43,18 +45,31 @@ def _step(
 ) -> State:
     # Trailing stages without weight serve only the error estimate.
     weights = np.trim_zeros(tableau.b_sol, "b")
-    slopes = [rate(start, state)]
+    # Without the barriers XLA computes every stage again for each entry of the state.
+    slopes = [lax.optimization_barrier(rate(start, state))]
     for row, node in zip(tableau.a_lower[: len(weights) - 1], tableau.c, strict=False):
         stage = _advance(state, duration, row, slopes)
-        slopes.append(rate(start + float(node) * fraction, stage))
+        slope = rate(start + float(node) * fraction, stage)
+        slopes.append(lax.optimization_barrier(slope))
     return _advance(state, duration, weights, slopes)
 
 
 def _advance(
     state: State, duration: Array, weights: np.ndarray, slopes: Sequence[State]
 ) -> State:
-    for weight, slope in zip(weights, slopes, strict=True):
+    spans = tuple(map(float, weights))
+    return tuple(
+        _add_slopes(spans, duration, x, *rates)
+        for x, *rates in zip(state, *slopes, strict=True)
+    )
+
+
+# A program is traced on every fit, and this keeps the traces of its commonest part.
+@partial(jax.jit, static_argnums=0, inline=True)
+def _add_slopes(
+    weights: tuple[float, ...], duration: Array, x: Array, *rates: Array
+) -> Array:
+    for weight, rate in zip(weights, rates, strict=True):
         if weight:
-            span = float(weight) * duration
-            state = tuple(x + span * dx for x, dx in zip(state, slope, strict=True))
-    return state
+            x = x + (weight * duration) * rate
+    return x

@@ -151,7 +151,8 @@ def _integrate(
     horizon: Horizon | None,
 ) -> PyTree:
     layout = Layout.of(x0)
-    rate = partial(interval_rate, field, layout)
+    # The stages of a step then share one trace of the field.
+    rate = jax.jit(partial(interval_rate, field, layout), inline=True)
 
     def advance(state: State, interval: Interval, active: Array | None = None) -> State:
         width = interval[1]

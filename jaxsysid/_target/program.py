@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.core import Tracer
 from numpyro import handlers
 from numpyro.distributions import biject_to
@@ -110,7 +110,9 @@ class Program:
         def constrained(site: Site) -> Array | None:
             if not sites.is_latent(site):
                 return None
-            return biject_to(site["fn"].support)(parts[site["name"]])
+            value = biject_to(site["fn"].support)(parts[site["name"]])
+            # Otherwise XLA repeats the transform inside every loop over the samples.
+            return lax.optimization_barrier(value)
 
         model = handlers.substitute(self.model, substitute_fn=constrained)
         model = handlers.seed(model, jax.random.key(0) if key is None else key)

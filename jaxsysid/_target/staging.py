@@ -18,6 +18,8 @@ from jax.extend import core
 
 # Made anew on each trace, and determined by the function that they differentiate.
 _DERIVATIVE_RULES = {"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}
+# These come from formulas, not from data, and the compiler does much with them.
+_STRUCTURAL = {0.0, 0.5, 1.0, 2.0, np.inf}
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,8 @@ def stage(function: Callable[..., Any], *examples: Any) -> Staged:
 
     def lift(atom: Any) -> Any:
         if not isinstance(atom, core.Literal) or np.result_type(atom.val).kind != "f":
+            return atom
+        if abs(float(atom.val)) in _STRUCTURAL:
             return atom
         variables.append(core.Var(atom.aval))
         constants.append(atom.val)

@@ -6,7 +6,8 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
+from jax.custom_batching import custom_vmap
 
 from .._dynamics.control import Horizon, Resolution
 from .devices import Rows
@@ -21,8 +22,8 @@ SEGMENTS = 8
 # Short prefixes of a long record get kernels of their own, as the cost of an evaluation
 # has a part that grows with the kernel's length, however little is simulated.
 _SHORTEST, _GROWTH = 64, 8
-# Stands for a zero likelihood inside a matrix product, where 0 * inf would be NaN.
-_IMPOSSIBLE = -1e280
+# Log densities beyond this count as failures, so that their sums cannot overflow.
+_IMPOSSIBLE = 1e270
 
 
 class Target:
@@ -153,11 +154,23 @@ def _segment_sums(reach: int) -> Callable[..., Array]:
     def segment_sums(shared: Any, setting: Array, theta: Array) -> Array:
         staged, gaps = shared
         found = staged(theta, Resolution(setting[0], setting[1]), setting[2])
-        terms = merged_terms(found, gaps)[:reach]
-        edges, index = setting[3:, None], jnp.arange(reach)
-        member = ((edges[:-1] <= index) & (index < edges[1:])).astype(float)
-        sums = member @ jnp.where(jnp.abs(terms) < -_IMPOSSIBLE, terms, _IMPOSSIBLE)
+        sums = _sum_between(merged_terms(found, gaps)[:reach], setting[3:])
         values = jnp.append(found.log_prior, sums)
-        return jnp.where(jnp.abs(values) < -1e-10 * _IMPOSSIBLE, values, -jnp.inf)
+        return jnp.where(jnp.abs(values) < _IMPOSSIBLE, values, -jnp.inf)
 
     return segment_sums
+
+
+def _sum_rows(terms: Array, edges: Array) -> Array:
+    def segment(ends: tuple[Array, Array]) -> Array:
+        return lax.fori_loop(*ends, lambda i, x: x + terms[i], jnp.zeros_like(terms[0]))
+
+    return lax.map(segment, (edges[:-1], edges[1:]))
+
+
+_sum_between = custom_vmap(_sum_rows)
+
+
+@_sum_between.def_vmap
+def _sum_batch(size: int, batched: Any, terms: Array, edges: Array) -> tuple[Array, bool]:
+    return _sum_rows(terms.T[::-1], terms.shape[1] - edges[::-1])[::-1].T, True

@@ -1,8 +1,10 @@
 """Coloured noise: a stationary autoregression about the response."""
 
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -11,8 +13,11 @@ from jax.typing import ArrayLike
 from numpyro.distributions import Distribution
 
 from ..parameters import Parameter, check_integers, check_parameters, draw, shape_of
-from ..sequential import AbstractSequential, has_gaps, lagged, unbroken_past
+from ..sequential import AbstractSequential, has_gaps, unbroken_past
 from .independent import AbstractNoise, per_channel, student
+
+# Gives each sample its entry of a table that is indexed by the number of known lags.
+type Lookup = Callable[[Array], Array]
 
 
 class AR(AbstractNoise):
@@ -82,16 +87,20 @@ class Autoregression(AbstractSequential):
         super().__init__(jnp.shape(response))
 
     def log_prob(self, value: ArrayLike, intermediates: Any = None) -> Array:
-        missing = jnp.isnan(value)
-        mean, known = self._mean(value)
-        # Logarithms are taken of the few scales, not once for each sample.
-        scaled = jnp.where(missing, 0, value - mean) * _at(1 / self.scales, known)
-        terms = student(self.dof, 0.0, 1.0).log_prob(scaled)
-        return jnp.where(missing, 0, terms - _at(jnp.log(self.scales), known))
+        def terms(y: Array, mean: Array, at: Lookup) -> Array:
+            missing = jnp.isnan(y)
+            # Logarithms are taken of the few scales, not once for each sample.
+            scaled = jnp.where(missing, 0, y - mean) * at(1 / self.scales)
+            density = student(self.dof, 0.0, 1.0).log_prob(scaled)
+            return jnp.where(missing, 0, density - at(jnp.log(self.scales)))
+
+        return self._along(value, terms)
 
     def one_step_moments(self, value: ArrayLike) -> tuple[Array, Array]:
-        mean, known = self._mean(value)
-        return mean, _at(self.scales**2, known) * student(self.dof, 0.0, 1.0).variance
+        variances = self.scales**2 * student(self.dof, 0.0, 1.0).variance
+        return self._along(
+            value, lambda y, mean, at: (mean, jnp.broadcast_to(at(variances), mean.shape))
+        )
 
     def forecast(self, key: Array, seen: ArrayLike) -> Array:
         order = len(self.scales) - 1
@@ -108,26 +117,37 @@ class Autoregression(AbstractSequential):
         _, errors = lax.scan(step, jnp.zeros_like(self.coefficients[0]), rows)
         return self.response + errors
 
-    def _mean(self, value: Any) -> tuple[Array, Any]:
-        """The one-step mean, and how many samples just before each one are known."""
+    def _along(self, value: Any, describe: Callable[[Array, Array, Lookup], Any]) -> Any:
+        """`describe(y, one-step mean, at)` of every sample."""
         order = len(self.scales) - 1
-        if has_gaps(value):
-            known = unbroken_past(value, order)
-            errors = jnp.where(jnp.isnan(value), 0, value - self.response)
-        else:
-            known, errors = len(value), value - self.response
-        predicted = sum(
-            _at(self.coefficients[:, lag], known) * lagged(errors, lag + 1)
-            for lag in range(order)
+
+        def first(count: int, at: Lookup) -> Any:
+            y, response = value[:count], self.response[:count]
+            errors = jnp.where(jnp.isnan(y), 0, y - response) if gaps else y - response
+            shifts = (
+                at(self.coefficients[:, lag]) * _rows(errors, np.arange(count) - lag - 1)
+                for lag in range(order)
+            )
+            return describe(y, response + sum(shifts), at)
+
+        gaps = has_gaps(value)
+        count = len(value) if gaps else min(order, len(value))
+        known = unbroken_past(value[:count], order)
+        ragged = first(count, lambda table: jnp.take_along_axis(table, known, 0))
+        if count == len(value):
+            return ragged
+        # With one set of coefficients and no branch, XLA vectorises the long part.
+        steady = first(len(value), lambda table: lax.optimization_barrier(table[-1]))
+        index = np.arange(len(value))
+        early = (index < order).reshape((-1,) + (1,) * (np.ndim(value) - 1))
+        return jax.tree.map(
+            lambda head, rest: jnp.where(early, _rows(head, index), rest),
+            lax.optimization_barrier(ragged),
+            steady,
         )
-        return self.response + predicted, known
 
 
-def _at(table: Array, known: Any) -> Array:
-    """The entry of `table` for each sample. An integer is a length without gaps."""
-    if isinstance(known, int):
-        # A selection fuses with the arithmetic about it, where a gather would not.
-        index = jnp.arange(known).reshape((-1,) + (1,) * (table.ndim - 1))
-        widths = [(0, max(known - len(table), 0))] + [(0, 0)] * (table.ndim - 1)
-        return jnp.where(index < len(table), jnp.pad(table[:known], widths), table[-1])
-    return jnp.take_along_axis(table, known, 0)
+def _rows(series: Array, index: np.ndarray) -> Array:
+    """The rows at `index`, which is clipped to the series."""
+    inside = index.clip(0, len(series) - 1)
+    return jnp.asarray(series).at[inside].get(mode="promise_in_bounds")

@@ -6,6 +6,7 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 import numpyro.distributions as dist
+from jax import lax
 from numpyro.distributions import Distribution
 
 from ..parameters import Parameter, check_parameters, draw
@@ -99,6 +100,9 @@ class _StudentT(dist.StudentT):
         self._unit = dist.StudentT(df)
 
     def log_prob(self, value: Any) -> Any:
-        dof, standard = self._unit.df, (value - self.loc) / self.scale
-        peak = self._unit.log_prob(0.0) - jnp.log(jnp.asarray(self.scale))
-        return peak - (dof + 1) / 2 * jnp.log1p(standard**2 / dof)
+        dof, scale = self._unit.df, jnp.asarray(self.scale)
+        # The barrier keeps these few numbers from being worked out for every sample.
+        peak, power, precision = lax.optimization_barrier(
+            (self._unit.log_prob(0.0) - jnp.log(scale), (dof + 1) / 2, scale**-2 / dof)
+        )
+        return peak - power * jnp.log1p((value - self.loc) ** 2 * precision)
