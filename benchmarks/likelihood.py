@@ -1,6 +1,9 @@
 """The cost of the likelihood and its gradient, beside diffrax with the same steps.
 
 python benchmarks/likelihood.py
+
+It runs on the default device, which is the GPU if there is one, and checks every answer
+against diffrax on the CPU.
 """
 
 import itertools
@@ -21,7 +24,7 @@ from jaxsysid._dynamics.control import Resolution
 from jaxsysid._target.program import Program
 from jaxsysid._target.target import Target
 
-PARTICLES = 2048
+PARTICLES = 4096
 
 
 def main():
@@ -61,7 +64,9 @@ def main():
             # diffrax's gradient through `SaveAt(ts=...)` differs from its own finite
             # differences by 0.1 %, so it is no reference.
             if tuned or x.ndim == 2:
-                np.testing.assert_allclose(ours(), peers(x), rtol=1e-5)
+                with jax.default_device(jax.devices("cpu")[0]):
+                    expected = peers(x)
+                np.testing.assert_allclose(ours(), expected, rtol=1e-5)
             own, other = best_time(ours), best_time(lambda: peers(x), 3)
             rows.append(
                 {

@@ -70,6 +70,27 @@ def test_a_run_that_is_interrupted_again_and_again_ends_the_same(
     xr.testing.assert_identical(resumed, unbroken)
 
 
+@pytest.mark.parametrize("kind", [jsi.TMCMC, jsi.NestedSampling])
+def test_a_run_that_spent_its_budget_resumes_with_more(kind, tmp_path):
+    model, path = KNOWN["linear 2"].model, tmp_path / "run"
+    with pytest.warns(jsi.ConvergenceWarning, match="max_simulations"):
+        jsi.fit(model, method=kind(max_simulations=2000), checkpoint=path)
+    assert path.exists()
+    resumed = jsi.fit(model, method=kind(), checkpoint=path)
+    xr.testing.assert_identical(resumed, jsi.fit(model, method=kind()))
+
+
+def test_an_edited_distance_is_noticed(tmp_path):
+    def fit(distance):
+        method = jsi.ABCSMC(tolerance=1.0, distance=distance, particles=100)
+        return jsi.fit(noise_free, method=method, checkpoint=tmp_path / "run")
+
+    first = fit(lambda a, b: abs(a - b).max())
+    xr.testing.assert_identical(fit(lambda a, b: abs(a - b).max()), first)
+    with pytest.raises(ValueError, match="different settings"):
+        fit(lambda a, b: abs(a - b).sum())
+
+
 def test_stored_classes_have_distinct_names():
     def descendants(kind):
         return [kind] + [x for child in kind.__subclasses__() for x in descendants(child)]

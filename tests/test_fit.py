@@ -271,3 +271,32 @@ def test_sizes_past_the_limits_are_refused_at_once():
         jsi.fit(mean_model, np.zeros(5_000_001))
     with pytest.raises(ValueError, match="4,000,000,000 particles"):
         jsi.fit(mean_model, Y, method=jsi.TMCMC(particles=10**9))
+
+
+def test_arguments_may_hold_text_and_complex_numbers():
+    fit = jsi.fit(lambda y, *_: mean_model(y), Y, np.array(["a", "b"]), np.array([1j]))
+    assert_evidence(fit, exact_evidence(Y))
+
+
+def test_a_subsample_is_refused():
+    def model():
+        mu = numpyro.sample("mu", dist.Normal())
+        with numpyro.plate("rows", len(Y), subsample_size=5) as rows:
+            numpyro.sample("y", dist.Normal(mu), obs=jnp.asarray(Y)[rows])
+
+    with pytest.raises(ValueError, match="'rows' takes a subsample"):
+        jsi.fit(model)
+
+
+@pytest.mark.parametrize("kind", [jsi.TMCMC, jsi.Metropolis])
+def test_a_spent_budget_warns_at_the_call_and_names_the_model(kind):
+    with pytest.warns(jsi.ConvergenceWarning, match="'mean_model'.*max_sim") as caught:
+        fit = jsi.fit(mean_model, Y, method=kind(max_simulations=50))
+    assert caught[0].filename == __file__
+    assert not fit.attrs["converged"]
+
+
+def test_a_program_that_simulates_nothing_keeps_its_record():
+    record = jsi.Record(u=np.arange(30.0), y=Y, dt=0.5)
+    fit = jsi.fit(lambda record: mean_model(record.y), record)
+    np.testing.assert_array_equal(fit.constant_data["u"], record.u)

@@ -7,10 +7,12 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from numpyro import handlers
-from scipy import special, stats
+from scipy import signal, special, stats
 
 import jaxsysid as jsi
 from jaxsysid import noise, terms
+from jaxsysid._dynamics.control import Resolution
+from jaxsysid._target.target import Target
 
 TIMES = np.random.default_rng(0).uniform(0.05, 0.3, 30).cumsum()
 
@@ -88,3 +90,48 @@ def test_the_evidence_tells_whether_the_harvester_has_friction(level, winner):
     }
     probability = jsi.select(models, record).probabilities[winner]
     assert probability > (0.99 if level else 0.5)
+
+
+def lag(record, rate, x0=0.0):
+    return jsi.simulate(lambda t, x, u: rate * (u - x), record, x0)
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        lambda record, x: lag(record.replace(u=x), 3.0),
+        lambda record, x: lag(record, 3.0, x[-1]),
+        lambda record, x: lag(record, 3.0 + x.var()),
+    ],
+    ids=["input", "state", "parameter"],
+)
+def test_a_simulation_that_reads_another_is_not_cut_short(second):
+    def model(record):
+        first = lag(record, numpyro.sample("rate", dist.Uniform(1, 2)))
+        numpyro.sample("y", dist.Normal(second(record, first)), obs=record.y)
+
+    wave = np.sin(np.arange(60.0))
+    target = Target(model, (jsi.Record(u=wave, y=wave, dt=0.1),))
+    theta = np.zeros((1, 1))
+    whole = target.evaluate(theta, Resolution(), [10, 60])[:, :2]
+    np.testing.assert_allclose(target.evaluate(theta, Resolution(), [10]), whole)
+    assert np.isfinite(whole).all()
+
+
+def test_a_record_may_start_with_exact_zeros():
+    u = np.append(np.zeros(60), np.random.default_rng(0).normal(size=140))
+    record, rates = jsi.Record(u=u, dt=0.1, hold="zero"), np.linspace(1.9, 2.1, 401)
+    held = [signal.lfilter([0, 1 - a], [1, -a], u) for a in np.exp(-0.1 * rates)]
+    y = np.round(held[200], 2)
+
+    def model(record):
+        x = lag(record, numpyro.sample("rate", dist.Uniform(0, 10)))
+        sigma = numpyro.sample("sigma", dist.Uniform(0, 1))
+        numpyro.sample("y", dist.Normal(x, sigma), obs=record.y)
+
+    sigmas = np.linspace(1e-3, 5e-3, 201)[:, None]
+    squares = ((np.array(held) - y) ** 2).sum(1)
+    scores = -squares / (2 * sigmas**2) - 200 * np.log(sigmas * np.sqrt(2 * np.pi))
+    exact = special.logsumexp(scores) + np.log(5e-4 / 10 * 2e-5)
+    fit = jsi.fit(model, record.replace(y=y))
+    assert fit.attrs["log_evidence"] == pytest.approx(exact, abs=0.06)

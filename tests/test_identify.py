@@ -6,6 +6,7 @@ from scipy import signal
 from systems import KINDS, system, terms_of
 
 import jaxsysid as jsi
+from jaxsysid._methods.onwards import Onwards
 
 
 @pytest.mark.parametrize(
@@ -100,3 +101,21 @@ WAVE = np.sin(np.arange(200.0))
 def test_bad_input_is_explained(record, options, message):
     with pytest.raises(ValueError, match=message):
         jsi.identify(record, **options)
+
+
+def test_a_hammer_blow_gives_the_mass():
+    rng, t = np.random.default_rng(0), np.arange(0, 150, 0.01)
+    force = np.exp(-(((t - 20) / 0.4) ** 2) / 2)
+    y = signal.lsim(([1], [2, 0.02, 2]), force, t)[1][::20]
+    record = jsi.Record(u=force[::20], y=y + rng.normal(0, 0.002, 750), dt=0.2)
+    found = jsi.identify(record)
+    assert (found.best, found.warnings) == ("linear", ())
+    assert found.parameters.loc["m", "mean"] == pytest.approx(2, rel=0.01)
+
+
+def test_a_checkpoint_resumes_the_posteriors(faulty, tmp_path, monkeypatch):
+    record, truth, unbroken = faulty
+    jsi.identify(record, mass=truth["m"], checkpoint=tmp_path)
+    monkeypatch.setattr(Onwards, "step", lambda *_: pytest.fail("It sampled again."))
+    resumed = jsi.identify(record, mass=truth["m"], checkpoint=tmp_path)
+    assert resumed.summary() == unbroken.summary()

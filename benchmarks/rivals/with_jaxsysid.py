@@ -8,7 +8,7 @@ from numpyro import distributions as dist
 from numpyro import sample
 from problems import cubic_quintic
 
-from jaxsysid import ABCNS, ABCSMC, NUTS, Record, fit
+from jaxsysid import ABCNS, ABCSMC, NUTS, TMCMC, Record, fit
 
 PACKAGES = ["jaxsysid", "jax"]
 
@@ -40,9 +40,11 @@ def fitter(model, problem, wanted, **options):
     return run
 
 
-def prepare(problem):
+def prepare(problem, **settings):
     model = program(tuple(problem["names"]))
-    return fitter(model, problem, ["log_evidence", "log_evidence_se"])
+    return fitter(
+        model, problem, ["log_evidence", "log_evidence_se"], method=TMCMC(**settings)
+    )
 
 
 def abc(problem, nested):
@@ -56,7 +58,7 @@ def nuts(problem, started):
     from densities import lynx_hare
 
     start = {name: np.array(x) for name, x in problem["reference"]["mean"].items()}
-    method = NUTS(init=start if started else None)
+    method = NUTS(init=start if started else None, draws=problem["draws"] // 4)
 
     def run(seed):
         found = fit(lynx_hare, problem["data"], method=method, seed=seed).posterior

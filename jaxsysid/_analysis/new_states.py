@@ -22,6 +22,10 @@ from .._target.target import Target
 _PARTICLES = 512
 
 
+class NoStateFits(ValueError):
+    """The likelihood of the given outputs is zero for every initial state."""
+
+
 def infer_states(
     program: Program,
     parameters: Mapping[str, np.ndarray],
@@ -62,7 +66,7 @@ def infer_states(
             rng, run, density(theta[0], before), density(theta[0], terms), 0.5
         )
     if run.extinct:
-        raise ValueError(
+        raise NoStateFits(
             "No initial state within its prior explains the given outputs. Widen the "
             "priors in x0, or check that this is the record you meant."
         )

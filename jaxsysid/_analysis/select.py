@@ -15,7 +15,7 @@ from .._driver.fit import DEFAULT_METHOD, as_method, fit_target
 from .._driver.loop import run
 from .._driver.progress import Progress
 from .._methods.base import AbstractJointMethod, Candidates
-from .._methods.parts.weights import resample
+from .._methods.parts.weights import probability_errors, resample
 from .._target.program import Model
 from .._target.target import Target
 from .compare import Prior, check_same_data, compare, evidence_table, model_prior
@@ -154,7 +154,7 @@ def by_evidence(
     """The models' probabilities, and their errors by the delta method."""
     table = evidence_table(fits, prior.tolist()).loc[list(fits)]
     p, errors = table["probability"].to_numpy(), table["log_evidence_se"].to_numpy()
-    return p, np.linalg.norm((np.diag(p) - np.outer(p, p)) * errors, axis=1)
+    return p, probability_errors(p, errors)
 
 
 def _jointly(
@@ -167,7 +167,9 @@ def _jointly(
     label = type(method).__name__
     choice, history = run(method, candidates, seed, Progress(label, progress), checkpoint)
     fits = {
-        name: result.write_fit(target, outcome, history, method=label, seed=seed)
+        name: result.write_fit(
+            target, str(name), outcome, history, method=label, seed=seed
+        )
         for name, target, outcome in zip(*candidates[:2], choice.outcomes, strict=True)
     }
     known = 1.0 if all(fit.attrs["converged"] for fit in fits.values()) else np.nan

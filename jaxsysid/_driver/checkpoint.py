@@ -1,6 +1,7 @@
 """A run's state on disk: one file, replaced atomically."""
 
 import dataclasses
+import inspect
 import json
 import os
 import re
@@ -12,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
@@ -212,8 +214,13 @@ def _describe(item: Any) -> str:
         return digest(item)
     if isinstance(item, partial):
         return _describe([item.func, item.args, item.keywords])
-    return (
-        getattr(item, "__qualname__", type(item).__name__)
-        if callable(item)
-        else str(item)
-    )
+    if inspect.isfunction(item):
+        cells = [cell.cell_contents for cell in item.__closure__ or ()]
+        bound = [x for x in (*cells, *(item.__defaults__ or ())) if eqx.is_array_like(x)]
+        return f"{item.__qualname__} {_describe([item.__code__, bound])}"
+    if inspect.iscode(item):
+        constants = _describe([x for x in item.co_consts if not isinstance(x, frozenset)])
+        return f"{zlib.crc32(f'{item.co_names}{constants}'.encode() + item.co_code):08x}"
+    if callable(item):
+        return getattr(item, "__qualname__", type(item).__name__)
+    return str(item)

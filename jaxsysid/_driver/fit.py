@@ -66,7 +66,9 @@ def fit_target(
         outcome = choice.outcomes[0]
     else:
         outcome, history = run(method, target, seed, bar, checkpoint)
-    return write_fit(target, outcome, history, method=type(method).__name__, seed=seed)
+    return write_fit(
+        target, name, outcome, history, method=type(method).__name__, seed=seed
+    )
 
 
 def as_method(method: Any) -> AbstractMethod[Any] | AbstractJointMethod[Any]:

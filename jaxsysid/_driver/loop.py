@@ -28,11 +28,14 @@ def run(
         raise ValueError(f"seed must be a non-negative integer, not {seed!r}.")
     joint = isinstance(problem, Candidates)
     targets = problem.targets if joint else (problem,)
-    settings = {"method": method, "seed": seed} | (
-        {"prior": problem.prior} if joint else {}
-    )
+    settings = {"method": type(method).__name__, **vars(method), "seed": seed}
+    if joint:
+        settings["prior"] = problem.prior
+    # A method for one model reads its budget only to give up, so it may resume with
+    # another. Joint methods plan by theirs.
+    budget = np.inf if joint else settings.pop("max_simulations", np.inf)
     checkpoint = None if location is None else Checkpoint(location, targets, settings)
-    latest = checkpoint.load() if checkpoint else None
+    kept = latest = checkpoint.load() if checkpoint else None
 
     def advance(last: Snapshot | None) -> Snapshot:
         steps, history = (last.steps + 1, last.history) if last else (0, ())
@@ -50,14 +53,21 @@ def run(
         target.simulations = spent
     # The matrices here are small, and idle BLAS threads spin on the simulations' cores.
     with progress, threadpool_limits(1, "blas"):
-        while not (latest and isinstance(latest.state, Outcome | Choice)):
+        while not (latest and _finished(latest)):
             try:
                 latest = advance(latest)
             except KeyboardInterrupt:
-                if checkpoint and latest:
-                    checkpoint.save(latest, now=True)
+                if checkpoint and kept:
+                    checkpoint.save(kept, now=True)
                 raise
-            if checkpoint:
-                checkpoint.save(latest, now=isinstance(latest.state, Outcome | Choice))
+            within_budget = problem.simulations <= budget
+            if within_budget or (_finished(latest) and not latest.state.failure):
+                kept = latest
+            if checkpoint and kept:
+                checkpoint.save(kept, now=_finished(latest))
         progress.show({"progress": 1.0, "simulations": problem.simulations})
     return latest.state, latest.history
+
+
+def _finished(snapshot: Snapshot) -> bool:
+    return isinstance(snapshot.state, Outcome | Choice)

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import equinox as eqx
@@ -23,6 +25,7 @@ from .._target.target import Target
 
 FORMAT_VERSION = 1
 _PRIOR_DRAWS = 1000
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
 
 
 class ConvergenceWarning(UserWarning):
@@ -30,18 +33,17 @@ class ConvergenceWarning(UserWarning):
 
 
 def write_fit(
-    target: Target, outcome: Outcome, history: Sequence[Info], **attrs: Any
+    target: Target, name: str, outcome: Outcome, history: Sequence[Info], **attrs: Any
 ) -> xr.DataTree:
-    """The result of a run. It warns if the run has not converged."""
-    scored = outcome.has_likelihood
+    """The result of a run of the model `name`. It warns if the run has not converged."""
+    program, scored = target.program, outcome.has_likelihood
     summary = summarise(target, outcome.theta, outcome.resolution, scored)
-    prior = target.draw_prior(np.random.default_rng(0), 1, _PRIOR_DRAWS)
-    prior_values = summarise(target, prior, outcome.resolution, False).values
+    _, prior = program.sample_prior(np.random.default_rng(0), 1, _PRIOR_DRAWS)
     groups = {
         "posterior": draws_group(summary.values),
-        "prior": draws_group({n: prior_values[n] for n in target.program.latents}),
+        "prior": draws_group({n: prior[n] for n in program.latents}),
         "observed_data": data_group(target.survey.data),
-        "constant_data": records_group(target.program.records),
+        "constant_data": records_group(program.records or records_in(program.args)),
         "stages": _history_group(history),
     }
     if outcome.points:
@@ -56,11 +58,11 @@ def write_fit(
         failed = np.isinf(target.prior_likelihoods(outcome.resolution))
         attrs["failed_share"] = float(failed.mean())
     groups["sample_stats"] = draws_group(stats)
-    tree = xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
+    tree = xr.DataTree.from_dict({key: group for key, group in groups.items() if group})
     tree.attrs = _attrs(target, outcome, summary) | attrs
     if outcome.failure:
-        message = f"The run has not converged: {outcome.failure}."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        message = f"The fit of {name!r} has not converged: {outcome.failure}."
+        warnings.warn(message, ConvergenceWarning, skip_file_prefixes=(_PACKAGE,))
     return tree
 
 
@@ -100,7 +102,10 @@ def arguments_digest(args: Any) -> str:
         x.to_frame() if isinstance(x, pd.Series) else x for x in jax.tree.leaves(args)
     ]
     tables = [x.select_dtypes("number") for x in leaves if isinstance(x, pd.DataFrame)]
-    return digest(*filter(eqx.is_array_like, leaves), *tables)
+    arrays = [np.asarray(x) for x in leaves if eqx.is_array_like(x)]
+    numbers = [x for x in arrays if x.dtype.kind in "biufc"]
+    imaginary = [x.imag for x in numbers if x.dtype.kind == "c"]
+    return digest(*(x.real for x in numbers), *imaginary, *tables)
 
 
 def scored_data(target: Target) -> dict[str, Any]:

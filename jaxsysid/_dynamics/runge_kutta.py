@@ -9,6 +9,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from . import hardware
+
 type State = tuple[Array, ...]
 # The rate of the state at a fraction of the way through one sample interval.
 type Rate = Callable[[ArrayLike, State], State]
@@ -45,12 +47,12 @@ def _step(
 ) -> State:
     # Trailing stages without weight serve only the error estimate.
     weights = np.trim_zeros(tableau.b_sol, "b")
-    # Without the barriers XLA computes every stage again for each entry of the state.
-    slopes = [lax.optimization_barrier(rate(start, state))]
+    # Without barriers a CPU computes every stage again for each entry of the state.
+    keep = tuple if hardware.on_accelerator() else lax.optimization_barrier
+    slopes = [keep(rate(start, state))]
     for row, node in zip(tableau.a_lower[: len(weights) - 1], tableau.c, strict=False):
         stage = _advance(state, duration, row, slopes)
-        slope = rate(start + float(node) * fraction, stage)
-        slopes.append(lax.optimization_barrier(slope))
+        slopes.append(keep(rate(start + float(node) * fraction, stage)))
     return _advance(state, duration, weights, slopes)
 
 

@@ -19,7 +19,7 @@ from .control import SIMULATE, Control, Horizon, Resolution
 from .initial_state import in_program, sample_initial_state
 from .runge_kutta import State
 from .state import Layout, PyTree
-from .sweep import sweep
+from .sweep import scan, sweep
 
 type Field = Callable[[Any, PyTree, Any], PyTree]
 type Output = Callable[[Any, PyTree, Any, PyTree], PyTree]
@@ -195,7 +195,7 @@ def run_periods(
     """The state after `count` passes over a periodic record."""
 
     def period(_: Any, state: PyTree) -> PyTree:
-        return lax.scan(lambda x, span: (advance(x, span), None), state, intervals)[0]
+        return scan(lambda x, span: (advance(x, span), None), state, intervals)[0]
 
     return lax.fori_loop(0, count, period, state)
 

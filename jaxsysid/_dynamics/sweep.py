@@ -3,14 +3,18 @@
 from collections.abc import Callable
 from functools import partial
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from . import hardware
 from .control import Horizon
 from .state import PyTree
 
 _PIECE = 16384
+# On an accelerator, this many samples share the overhead of one turn of the loop.
+_UNROLLED = 4
 
 
 def sweep(
@@ -34,15 +38,16 @@ def sweep(
         return _whole(advance, observe, state, rows)
     length = len(jax.tree.leaves(rows)[0])
     if horizon.stand_in:
-        first = observe(state, jax.tree.map(lambda x: x[0], rows))
-        return _stand_in(first, length, horizon)
+        return _stand_in(advance, observe, state, rows, horizon)
 
     def sample(state: PyTree, numbered: tuple[Array, PyTree]) -> tuple[PyTree, PyTree]:
         index, row = numbered
         seen = jax.tree.map(
             lambda x: jnp.where(index < horizon.samples, x, jnp.nan), observe(state, row)
         )
-        return advance(state, row, index + 1 < horizon.samples), seen
+        # Skipping would make the length of an accelerator's inner loop depend on data.
+        active = hardware.on_accelerator() or index + 1 < horizon.samples
+        return advance(state, row, active), seen
 
     def pad(seen: Array) -> Array:
         widths = [(0, length - bound)] + [(0, 0)] * (seen.ndim - 1)
@@ -50,23 +55,36 @@ def sweep(
 
     bound = min(horizon.bound, length)
     head = jax.tree.map(lambda x: x[:bound], rows)
-    return jax.tree.map(pad, _scan_in_pieces(sample, state, (jnp.arange(bound), head)))
+    return jax.tree.map(pad, scan(sample, state, (jnp.arange(bound), head))[1])
 
 
-def _scan_in_pieces(step: Callable[..., PyTree], state: PyTree, rows: PyTree) -> PyTree:
-    """The outputs of `lax.scan`, whose steps are ten times slower on very long arrays."""
+def scan(step: Callable[..., PyTree], state: PyTree, rows: PyTree) -> PyTree:
+    """`lax.scan`, shaped for the device."""
+    if hardware.on_accelerator():
+        return lax.scan(step, state, rows, unroll=_UNROLLED)
+    # A CPU's steps are ten times slower on very long arrays, so those go in pieces.
     length = len(jax.tree.leaves(rows)[0])
     pieces = -(-length // _PIECE)
-    if pieces == 1:
-        return lax.scan(step, state, rows)[1]
+    if pieces <= 1:
+        return lax.scan(step, state, rows)
     size = -(-length // pieces)
 
     def cut(x: Array) -> Array:
         widths = [(0, pieces * size - length)] + [(0, 0)] * (x.ndim - 1)
         return jnp.pad(x, widths, "edge").reshape(pieces, size, *x.shape[1:])
 
-    seen = lax.scan(partial(lax.scan, step), state, jax.tree.map(cut, rows))[1]
-    return jax.tree.map(lambda x: x.reshape(pieces * size, *x.shape[2:])[:length], seen)
+    def join(x: Array) -> Array:
+        return x.reshape(pieces * size, *x.shape[2:])[:length]
+
+    def unless_padding(state: PyTree, marked: tuple[Array, PyTree]) -> PyTree:
+        real, row = marked
+        moved, seen = step(state, row)
+        return jax.tree.map(partial(jnp.where, real), moved, state), seen
+
+    real = (jnp.arange(pieces * size) < length).reshape(pieces, size)
+    piece = partial(lax.scan, unless_padding)
+    state, seen = lax.scan(piece, state, (real, jax.tree.map(cut, rows)))
+    return state, jax.tree.map(join, seen)
 
 
 def _whole(
@@ -78,7 +96,7 @@ def _whole(
     # The last interval lies past the record's end, where a failure would still put NaN
     # into the gradients.
     head = jax.tree.map(lambda x: x[:-1], rows)
-    state, seen = lax.scan(lambda x, row: (advance(x, row), observe(x, row)), state, head)
+    state, seen = scan(lambda x, row: (advance(x, row), observe(x, row)), state, head)
     return jax.tree.map(
         lambda seen, last: jnp.concatenate([seen, jnp.asarray(last)[None]]),
         seen,
@@ -86,11 +104,25 @@ def _whole(
     )
 
 
-def _stand_in(first: PyTree, length: int, horizon: Horizon) -> PyTree:
-    leaves, structure = jax.tree.flatten(first)
+def _stand_in(
+    advance: Callable[..., PyTree],
+    observe: Callable[[PyTree, PyTree], PyTree],
+    state: PyTree,
+    rows: PyTree,
+    horizon: Horizon,
+) -> PyTree:
+    row = jax.tree.map(lambda x: x[0], rows)
+    step = jax.make_jaxpr(lambda *at: (advance(*at), observe(*at)), return_shape=True)
+    jaxpr, (_, seen) = step(state, row)
+    # The signal shifts if the padding of an earlier simulation reaches this one.
+    inputs = jax.tree.leaves((state, rows, jaxpr.consts))
+    shift = sum(jnp.isnan(x).sum() for x in inputs if eqx.is_inexact_array(x))
+    leaves, structure = jax.tree.flatten(seen)
     signals = []
     for phase, leaf in enumerate(leaves):
-        index = jnp.arange(length).reshape((-1,) + (1,) * jnp.ndim(leaf))
-        signal = 0.5 + 0.4 * jnp.sin(index + phase) * jnp.ones(jnp.shape(leaf))
-        signals.append(jnp.where(index < horizon.samples, signal, jnp.nan))
+        index = jnp.arange(len(jax.tree.leaves(rows)[0]))
+        index = index.reshape((-1,) + (1,) * leaf.ndim)
+        square = 0.45 + 0.4 * jnp.sin(index + phase + shift) * jnp.ones(leaf.shape)
+        # The NaN is computed, so that it cannot be taken for a gap in the data.
+        signals.append(jnp.sqrt(jnp.where(index < horizon.samples, square, -1.0)))
     return jax.tree.unflatten(structure, signals)

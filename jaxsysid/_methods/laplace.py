@@ -1,6 +1,7 @@
 """Laplace's approximation."""
 
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 import jax
@@ -68,10 +69,7 @@ class Laplace(AbstractMethod[Search | Climb]):
         self, problem: Target, state: Search | Climb, rng: Rng
     ) -> tuple[Search | Climb | Outcome, Info]:
         if isinstance(state, Search):
-            found, info = pilot.step(problem, state, rng)
-            return (
-                _from_pilot(problem, found) if isinstance(found, Outcome) else found
-            ), info
+            return pilot.step(problem, state, rng, partial(_from_pilot, problem))
         density = gradient.density(problem, state.resolution, state.centre, state.factor)
         top, height = _climb(problem, density)
         density = replace(density, centre=top)
@@ -102,19 +100,15 @@ class Laplace(AbstractMethod[Search | Climb]):
             if resolution != state.resolution:
                 return state.replace(centre=moved.mean(0), resolution=resolution)
         log_volume = np.log(np.diag(state.factor)).sum()
-        log_evidence = float(
-            height + log_volume + target.dimension * np.log(2 * np.pi) / 2
-        )
+        log_volume += target.dimension * np.log(2 * np.pi) / 2
+        log_evidence = float(height + log_volume)
         exact = state.pilot or _by_importance(target, state, rng)
         gap = log_evidence - (exact.log_evidence or 0.0)
         gaussian = density.to_flat(rng.standard_normal((4000, target.dimension)))
-        failure = exact.failure
-        if not (
-            peaked
-            and abs(gap) < 1
-            and agrees(gaussian, np.concatenate(exact.theta), 0.12)
-        ):
-            failure = failure or "the posterior is not close to a Gaussian, so use TMCMC"
+        alike = agrees(gaussian, np.concatenate(exact.theta), 0.12)
+        failure = ""
+        if not (peaked and abs(gap) < 1 and alike):
+            failure = "the posterior is not close to a Gaussian, so use TMCMC"
         points = {
             "map": _climb(
                 target, replace(density, objective=gradient.POSTERIOR_IN_OWN_UNITS)
@@ -125,7 +119,9 @@ class Laplace(AbstractMethod[Search | Climb]):
         outcome = Outcome(
             theta, state.resolution, failure, log_evidence, se, points=points
         )
-        return refinement.with_solver_error(outcome, error)
+        return pilot.with_verdict(
+            refinement.with_solver_error(outcome, error), state.pilot
+        )
 
 
 def _from_pilot(target: Target, found: Outcome) -> Climb:
@@ -138,8 +134,7 @@ def _by_importance(target: Target, state: Climb, rng: Rng) -> Outcome:
     proposal = mixture.Mixture(np.ones(1), state.centre[None], state.factor[None])
     density = verdict.log_posterior(target, state.resolution)
     found = importance.draw(rng, density, proposal.widened(), 8192)
-    evidence = found.log_evidence, found.standard_error
-    return Outcome(found.draws(rng, 1, 2000), state.resolution, "", *evidence)
+    return found.outcome(rng, state.resolution, 1, 2000)
 
 
 def _climb(target: Target, density: Density) -> tuple[np.ndarray, float]:
@@ -165,17 +160,14 @@ def _maximise(density: Density) -> tuple[Array, Array, Array]:
 def _hessian(target: Target, density: Density) -> np.ndarray:
     """Minus the second derivatives at the centre, by differences of exact gradients."""
     steps = _DIFFERENCE * np.eye(target.dimension)
-    above, below = np.split(
-        np.asarray(_gradients(density, np.vstack([steps, -steps]))), 2
-    )
+    gradients = _gradients(density, np.vstack([steps, -steps]))
+    above, below = np.split(np.asarray(gradients), 2)
     target.simulations += 2 * GRADIENT_COST * target.dimension
     hessian = (below - above) / (2 * _DIFFERENCE)
     # A step that left the stable region shows that the scale is far too large.
-    return (
-        (hessian + hessian.T) / 2
-        if np.isfinite(hessian).all()
-        else 1e4 * np.eye(len(steps))
-    )
+    if not np.isfinite(hessian).all():
+        return 1e4 * np.eye(len(steps))
+    return (hessian + hessian.T) / 2
 
 
 @jax.jit

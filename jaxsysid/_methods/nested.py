@@ -20,6 +20,7 @@ from .parts import mixture, moves, pilot, refinement, weights
 from .parts.agreement import agrees
 from .parts.mixture import Mixture
 from .parts.moves import Cloud, Tuning
+from .parts.placement import namespace
 from .parts.populations import population_size
 from .parts.search import Search
 
@@ -96,10 +97,11 @@ class NestedSampling(AbstractMethod[Search | Nest]):
         self, problem: Target, state: Search | Nest, rng: Rng
     ) -> tuple[Search | Nest | Outcome, Info]:
         if isinstance(state, Search):
-            found, info = pilot.step(problem, state, rng)
-            if isinstance(found, Outcome):
-                found = self._start(problem, rng, found.resolution, found)
-            return found, info
+
+            def start(found: Outcome) -> Nest:
+                return self._start(problem, rng, found.resolution, found)
+
+            return pilot.step(problem, state, rng, start, self.max_simulations)
         likelihood = state.live.values[..., _LIKELIHOOD]
         if not np.isfinite(likelihood).any():
             raise ValueError(
@@ -139,15 +141,11 @@ class NestedSampling(AbstractMethod[Search | Nest]):
     ) -> Nest | Outcome:
         log_weights = np.hstack(state.log_weights)
         dead = Cloud(
-            *(
-                np.hstack(x)
-                for x in zip(*((s.theta, s.values) for s in state.shells), strict=True)
-            )
+            np.hstack([shell.theta for shell in state.shells]),
+            np.hstack([shell.values for shell in state.shells]),
         )
-        rows = rng.permuted(
-            weights.resample(rng, log_weights, max(self.draws, DRAWS)), axis=1
-        )
-        drawn = dead.take(rows)
+        rows = weights.resample(rng, log_weights, max(self.draws, DRAWS))
+        drawn = dead.take(rng.permuted(rows, axis=1))
         pooled, each = np.concatenate(drawn.theta), _log_evidence(state)
         log_evidence, errors = float(weights.log_mean(each)), _errors(state)
         # Copies that have not quite forgotten their origin add to the formula's error.
@@ -161,7 +159,6 @@ class NestedSampling(AbstractMethod[Search | Nest]):
             failure = failure or "the independent runs disagree; raise live_points"
         solver_error = 0.0
         if state.pilot is not None:
-            failure = failure or state.pilot.failure
             if (state.pilot.log_evidence or 0) > log_evidence + 0.3 + 5 * error:
                 failure = (
                     failure or "the pilot run found more evidence; raise live_points"
@@ -175,23 +172,23 @@ class NestedSampling(AbstractMethod[Search | Nest]):
         information = float(drawn.values[..., _LIKELIHOOD].mean()) - log_evidence
         theta, attrs = drawn.theta[:, : self.draws], {"information": information}
         outcome = Outcome(theta, state.resolution, failure, log_evidence, error, attrs)
-        return refinement.with_solver_error(outcome, solver_error)
+        outcome = refinement.with_solver_error(outcome, solver_error)
+        return pilot.with_verdict(outcome, state.pilot)
 
 
 def _evaluate(
     target: Target, resolution: Resolution, guide: Mixture | None, theta: np.ndarray
 ) -> np.ndarray:
-    prior, likelihood = np.moveaxis(target.evaluate(theta, resolution), -1, 0)
+    xp = namespace(theta)
+    prior, likelihood = xp.moveaxis(target.evaluate(theta, resolution), -1, 0)
     base = prior
     if guide is not None:
-        guided = guide.log_density(theta.reshape(-1, target.dimension)).reshape(
-            prior.shape
-        )
-        base = np.logaddexp(
+        guided = guide.log_density(theta.reshape(prior.size, -1)).reshape(prior.shape)
+        base = xp.logaddexp(
             np.log(_PRIOR_SHARE) + prior, np.log1p(-_PRIOR_SHARE) + guided
         )
-    likelihood = np.where(np.isfinite(prior), likelihood, -np.inf)
-    return np.stack([base, likelihood, likelihood + weights.difference(prior, base)], -1)
+    likelihood = xp.where(xp.isfinite(prior), likelihood, -np.inf)
+    return xp.stack([base, likelihood, likelihood + weights.difference(prior, base)], -1)
 
 
 def _threshold(likelihood: np.ndarray) -> np.ndarray:
@@ -249,9 +246,8 @@ def _replace(
     rows = rng.permuted(weights.resample(rng, log_weights, max(count, 64)), axis=1)
 
     def score(values: np.ndarray) -> np.ndarray:
-        return np.where(
-            values[..., _LIKELIHOOD] > threshold[:, None], values[..., _BASE], -np.inf
-        )
+        above = values[..., _LIKELIHOOD] > threshold[:, None]
+        return namespace(values).where(above, values[..., _BASE], -np.inf)
 
     def evaluate(theta: np.ndarray) -> np.ndarray:
         return _evaluate(target, state.resolution, state.guide, theta)

@@ -58,9 +58,7 @@ class Onwards(AbstractMethod[Nearby]):
         )
         if resolution != state.resolution:
             return state.replace(theta=theta, resolution=resolution), info
-        evidence = found.log_evidence, found.standard_error
-        draws = found.draws(rng, CHAINS, DRAWS)
-        outcome = Outcome(draws, resolution, "", *evidence, found.attrs)
+        outcome = found.outcome(rng, resolution, CHAINS, DRAWS)
         return refinement.with_solver_error(outcome, error), info
 
 

@@ -117,7 +117,8 @@ class RJMCMC(AbstractJointMethod[Pilots | Walkers]):
     def _pilot_step(
         self, problem: Candidates, state: Pilots, rng: Rng
     ) -> tuple[Pilots | Walkers | Choice, Info]:
-        found, _ = pilot.step(problem.targets[len(state.done)], state.current, rng)
+        target = problem.targets[len(state.done)]
+        found, _ = pilot.step(target, state.current, rng, lambda outcome: outcome)
         if isinstance(found, Search):
             return state.replace(current=found), {}
         done = (*state.done, found)
@@ -160,7 +161,8 @@ class RJMCMC(AbstractJointMethod[Pilots | Walkers]):
                 "probability": probabilities[index],
                 "probability_se": errors[index],
             }
-            outcomes.append(Outcome(draws, found.resolution, failure, attrs=attrs))
+            outcome = Outcome(draws, found.resolution, failure, attrs=attrs)
+            outcomes.append(pilot.with_verdict(outcome, found))
         return Choice(tuple(outcomes), probabilities, errors)
 
 

@@ -5,8 +5,7 @@ from typing import ClassVar
 from .._dynamics.control import Resolution
 from .._target.target import Target
 from .base import Info, Outcome, Rng
-from .parts import populations, verdict
-from .parts.leap import leap
+from .parts import leap, populations, verdict
 from .parts.populations import Populations
 from .parts.search import AbstractSearch
 from .parts.verdict import Finisher
@@ -26,7 +25,7 @@ class TMCMC(AbstractSearch):
         populations: How many run side by side and must agree. They become the chains.
         anneal: `"data"` adds the record sample by sample, which avoids the false modes
             of oscillators. `"likelihood"` raises the paper's exponent. `"auto"` starts
-            with the data, doubles the record at a stroke once the posterior is nearly
+            with the data, leaps along the record once the posterior is nearly
             Gaussian, and also tries the exponent when the model fits badly.
         ess: The share of effective particles that each stage keeps.
         draws: In each chain of the result.
@@ -40,12 +39,13 @@ class TMCMC(AbstractSearch):
     ) -> tuple[Populations, Info]:
         log_weights = None
         if self.anneal == "auto" and state.path == "data":
-            state, log_weights = leap(target, state, rng, self.ess)
+            state, log_weights = leap.along_record(target, state, rng, self.ess)
         if log_weights is None:
             state, log_weights = populations.next_level(target, state, ess)
-        state, info = populations.resample_and_move(
-            rng, state, log_weights, state.evaluator(target)
-        )
+            evaluate = state.evaluator(target)
+        else:
+            evaluate = None
+        state, info = populations.resample_and_move(rng, state, log_weights, evaluate)
         return populations.close_stage(target, state, info)
 
     def finish(

@@ -10,6 +10,8 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding
 
+from .._dynamics import hardware
+
 type PyTree = Any
 
 _ROWS_PER_CALL = 1024
@@ -22,7 +24,7 @@ _HASTY = {"xla_backend_optimization_level": 0}
 
 
 class Rows:
-    """`function(shared, setting, row)`, mapped over the rows of a NumPy array.
+    """`function(shared, setting, row)`, mapped over the rows of an array.
 
     Any number of rows is served by one compiled kernel.
 
@@ -55,26 +57,29 @@ class Rows:
             self.batch, self.batches = mesh.size, -(-singly // mesh.size)
 
     def __call__(self, rows: np.ndarray, setting: PyTree = None) -> PyTree:
-        """The results for `rows`, whose last axis is the row. Other axes are kept."""
-        flat = rows.reshape(-1, rows.shape[-1])
+        """The results for `rows`, whose last axis is the row. Other axes are kept.
+
+        For a JAX array they stay on the device, and nothing waits for them.
+        """
+        xp, flat = rows.__array_namespace__(), rows.reshape(-1, rows.shape[-1])
         # Launching every call before reading any keeps the devices busy.
         launched = list(self._launch(flat, setting))
         return jax.tree.map(
-            lambda *parts: np.concatenate(parts).reshape(
+            lambda *parts: xp.concatenate(parts).reshape(
                 rows.shape[:-1] + parts[0].shape[1:]
             ),
-            *(_fetch(*call) for call in launched),
+            *(_as_rows(xp, *call) for call in launched),
         )
 
     def chunks(self, rows: np.ndarray, setting: PyTree = None) -> Iterator[PyTree]:
         """The results for a matrix of rows, a few at a time, to bound the memory."""
-        return (_fetch(*call) for call in self._launch(rows, setting))
+        return (_as_rows(np, *call) for call in self._launch(rows, setting))
 
     def _launch(self, rows: np.ndarray, setting: PyTree) -> Iterator[tuple[PyTree, int]]:
-        capacity = self.batches * self.batch
+        xp, capacity = rows.__array_namespace__(), self.batches * self.batch
         for start in range(0, len(rows), capacity):
             part = rows[start : start + capacity]
-            block = np.resize(part, (self.batches, self.batch, rows.shape[-1]))
+            block = xp.resize(part, (self.batches, self.batch, rows.shape[-1]))
             used = -(-len(part) // self.batch)
             yield self.kernel(self.shared, setting, _spread(block), used), len(part)
 
@@ -83,7 +88,7 @@ def jit(
     function: Callable[..., Any], brief: bool = False, **options: Any
 ) -> Callable[..., Any]:
     """`jax.jit` for an outermost function, which is compiled hastily if it is `brief`."""
-    if jax.default_backend() == "cpu":
+    if not hardware.on_accelerator():
         options["compiler_options"] = _HASTY if brief else _THOROUGH
     return jax.jit(function, **options)
 
@@ -94,7 +99,7 @@ def _mesh() -> Mesh:
 
 
 def _batch_size(width: int, devices: int) -> int:
-    if jax.default_backend() == "cpu":
+    if not hardware.on_accelerator():
         wanted = min(_CPU_BATCH, max(32, _ROWS_PER_CALL // devices))
         room = _CPU_NUMBERS // max(width, 1)
     else:
@@ -148,14 +153,14 @@ def _replicate(shared: PyTree) -> PyTree:
 
 
 def _spread(block: np.ndarray) -> Any:
-    if jax.process_count() == 1:
-        return block
     sharding = NamedSharding(_mesh(), jax.P(None, "rows"))
-    return jax.make_array_from_callback(block.shape, sharding, block.__getitem__)
+    if jax.process_count() > 1:
+        return jax.make_array_from_callback(block.shape, sharding, block.__getitem__)
+    return jax.device_put(block, sharding) if hardware.on_accelerator() else block
 
 
-def _fetch(results: PyTree, count: int) -> PyTree:
+def _as_rows(xp: Any, results: PyTree, count: int) -> PyTree:
     return jax.tree.map(
-        lambda x: np.asarray(x).reshape(x.shape[0] * x.shape[1], *x.shape[2:])[:count],
+        lambda x: xp.asarray(x).reshape(x.shape[0] * x.shape[1], *x.shape[2:])[:count],
         results,
     )

@@ -90,8 +90,7 @@ class Forward:
         examples = self._rows[0], np.array(Resolution(), np.int64)
         with numpyro.validation_enabled(False):
             staged = program.stage(outputs, *examples)
-        shapes = jax.eval_shape(staged, *examples)
-        self.width = sum(shape.size for shape in shapes.values())
+        self.width = sum(shape.size for shape in staged.shapes.values())
         longest = max((len(record) for record in program.records), default=0)
         self._kernel = Rows(
             call_staged, staged, max(self.width, longest), wide_output=True

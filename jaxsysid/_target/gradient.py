@@ -1,7 +1,8 @@
 """A program's log density with exact gradients, in the mode that suits it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -79,29 +80,32 @@ def _prepare(target: Target, resolution: Resolution, centre: np.ndarray) -> Dens
     )
     steps = target.width * resolution.substeps
     forward_mode = target.dimension <= _FEW_PARAMETERS or steps > _MOST_STORED_STEPS
-    if not _traces(jax.jacfwd(partial(_value, reverse)), centre):
+    if not _has_mode(jax.jacfwd, reverse):
         return reverse
-    if forward_mode or not _traces(jax.grad(partial(_value, reverse)), centre):
+    if forward_mode or not _has_mode(jax.grad, reverse):
         return replace(reverse, forward_mode=True)
     # In reverse mode a term that a gap has spoilt leaks NaN, although it is left out.
-    spoilt = bool(gaps) and not np.isfinite(_gradient(reverse, 0 * centre)).all()
+    spoilt = bool(gaps) and not np.isfinite(_lasting(jax.grad)(reverse, 0 * centre)).all()
     return replace(reverse, forward_mode=spoilt)
 
 
-def _traces(derivative: Any, point: np.ndarray) -> bool:
+def _has_mode(derivative: Callable[..., Any], density: Density) -> bool:
     """Loops of unknown length have no reverse mode, and some solvers no forward one."""
     try:
-        jax.eval_shape(lambda z: derivative(z), point)
+        _lasting(derivative).eval_shape(density, density.centre)
     except (TypeError, ValueError):
         return False
     return True
 
 
+@cache
+def _lasting(derivative: Callable[..., Any]) -> Any:
+    """This derivative of a density, as a function whose traces JAX keeps."""
+    return jax.jit(derivative(_value, 1))
+
+
 def _value(density: Density, z: Array) -> Array:
     return density.objective @ density.parts(density.to_flat(z))
-
-
-_gradient = jax.jit(jax.grad(_value, 1))
 
 
 @jax.custom_jvp

@@ -73,9 +73,8 @@ class Program:
         if not callable(model):
             raise TypeError(f"model must be a numpyro program, not {type(model)}.")
         self.model, self.args = model, tuple(args)
-        self._draw = Rows(
-            _apply, self.stage(self._inspect, _SEED), self.dimension, brief=True
-        )
+        staged = self.stage(self._inspect, _SEED)
+        self._draw = Rows(_apply, staged, self.dimension, brief=True)
 
     def stage(self, function: Callable[..., Any], *examples: Any) -> Staged:
         """Trace a function that runs the model, explaining JAX's tracing errors."""
@@ -90,6 +89,12 @@ class Program:
 
     def draw_prior(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
         """Flat vectors drawn from the prior, with shape `(*shape, dimension)`."""
+        return self.sample_prior(rng, *shape)[0]
+
+    def sample_prior(
+        self, rng: np.random.Generator, *shape: int
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """As `draw_prior`, along with the latent sites' values."""
         if math.prod(shape) * self.dimension > _MOST_NUMBERS:
             raise ValueError(
                 f"{math.prod(shape):,} particles of {self.dimension} parameters are more "
@@ -146,9 +151,8 @@ class Program:
         """
 
         def flat_vector(values: dict[str, Array], seed: Array) -> Array:
-            return _flatten(
-                self._sample(handlers.substitute(self.model, values), seed)[0]
-            )
+            trace, _ = self._sample(handlers.substitute(self.model, values), seed)
+            return _flatten(trace)
 
         rows, unpack = pack_draws(values, count, rng)
         staged = self.stage(lambda row: flat_vector(*unpack(row)), rows[0])
@@ -166,7 +170,7 @@ class Program:
         seeded = handlers.seed(controlled, jax.random.wrap_key_data(seed))
         return handlers.trace(seeded).get_trace(*self.args), controlled
 
-    def _inspect(self, seed: Array) -> Array:
+    def _inspect(self, seed: Array) -> tuple[Array, dict[str, Array]]:
         """Draw from the prior, and note what the program holds while tracing it."""
         trace, simulations = self._sample(self.model, seed)
         observed = {n: site for n, site in trace.items() if sites.is_observed(site)}
@@ -192,7 +196,7 @@ class Program:
                 free = biject_to(site["fn"].support).inverse_shape(shape)
                 start, self.dimension = self.dimension, self.dimension + math.prod(free)
                 self.latents[name] = Latent(shape, free, slice(start, self.dimension))
-        return _flatten(trace)
+        return _flatten(trace), {name: trace[name]["value"] for name in self.latents}
 
 
 def pack_draws(
@@ -205,14 +209,12 @@ def pack_draws(
     def unpack(row: Array) -> tuple[dict[str, Array], Array]:
         seed, *parts, _ = jnp.split(row, ends)
         named = zip(shapes.items(), parts, strict=True)
-        return {name: x.reshape(shape) for (name, shape), x in named}, seed.astype(
-            "uint32"
-        )
+        draws = {name: x.reshape(shape) for (name, shape), x in named}
+        return draws, seed.astype("uint32")
 
     seeds = rng.integers(2**32, size=(count, 2)).astype(float)
-    return np.hstack(
-        [seeds, *(np.reshape(x, (count, -1)) for x in values.values())]
-    ), unpack
+    columns = (np.reshape(x, (count, -1)) for x in values.values())
+    return np.hstack([seeds, *columns]), unpack
 
 
 def records_in(args: Any) -> tuple[Record, ...]:
@@ -229,6 +231,11 @@ class _checked(Messenger):
             sites.check_prior(msg)
         elif sites.is_observed(msg):
             sites.check_shapes(msg)
+        elif msg["type"] == "plate" and msg["args"][1] not in (None, msg["args"][0]):
+            raise ValueError(
+                f"The plate {msg['name']!r} takes a subsample, but the posterior needs "
+                "all the data. Drop subsample_size."
+            )
 
 
 def _flatten(trace: dict[str, Site]) -> Array:

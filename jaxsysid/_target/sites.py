@@ -21,7 +21,7 @@ class Observation(NamedTuple):
         terms: The pointwise log likelihood.
         value: What was observed, NaN where masked.
         mean: The mean of each sample given the earlier ones, NaN if there is none.
-        variance: Its variance, likewise.
+        variance: Its variance, likewise; it may need broadcasting.
     """
 
     terms: Array
@@ -120,10 +120,8 @@ def observe(site: Site) -> Observation:
         terms = jnp.where(mask, terms, 0.0)
         events = (None,) * noise.event_dim
         value = jnp.where(jnp.asarray(mask)[(..., *events)], value, jnp.nan)
-    described = (
-        jnp.broadcast_to(x, shape).astype(float) for x in (value, mean, variance)
-    )
-    return Observation(terms.astype(float), *described)
+    value, mean = jnp.broadcast_to(value, shape), jnp.broadcast_to(mean, shape)
+    return Observation(*(jnp.asarray(x, float) for x in (terms, value, mean, variance)))
 
 
 def _without_gaps(value: Any) -> Any:
@@ -137,6 +135,8 @@ def _without_gaps(value: Any) -> Any:
 
 def _moments(noise: Any) -> tuple[Any, Any]:
     try:
+        if isinstance(noise, dist.Normal):
+            return noise.loc, noise.scale**2
         return noise.mean, noise.variance
     except NotImplementedError:
         return jnp.nan, jnp.nan

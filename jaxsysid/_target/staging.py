@@ -6,6 +6,7 @@ was edited in a notebook silently keeps the old value. So a program is traced on
 fit, its data and constants become arguments, and it is known by its operations.
 """
 
+import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -47,9 +48,16 @@ class Staged:
         results = run(*self.constants, *jax.tree.leaves(args))
         return jax.tree.unflatten(self.graph.outputs, results)
 
+    @property
+    def shapes(self) -> Any:
+        """The result, with only a shape and a type for each array."""
+        return jax.tree.unflatten(self.graph.outputs, self.graph.jaxpr.out_avals)
+
     def without_gaps(self) -> "Staged":
         """The same function with every NaN in its data replaced by a valid value."""
-        return replace(self, constants=tuple(map(_fill, self.constants)))
+        filled = tuple(map(_fill, self.constants))
+        same = all(map(operator.is_, filled, self.constants))
+        return self if same else replace(self, constants=filled)
 
 
 def call_staged(function: Staged, setting: Any, row: Any) -> Any:
@@ -136,7 +144,9 @@ def _snapshot(constant: Any) -> Any:
 
 
 def _fill(constant: Any) -> Any:
-    if not jax.numpy.issubdtype(constant.dtype, np.floating):
+    if not (
+        jax.numpy.issubdtype(constant.dtype, np.floating) and np.isnan(constant).any()
+    ):
         return constant
     values = np.array(constant)
     gaps = np.isnan(values)

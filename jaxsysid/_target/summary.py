@@ -55,15 +55,9 @@ def summarise(
     program, scored = target.program, target.survey.scored if likelihood else {}
     block = math.ceil(sum(map(np.sum, scored.values())) / MOST_PER_DRAW) or 1
     setting = np.array([*resolution, WHOLE], np.int64)
-    shapes = jax.eval_shape(
-        target.staged,
-        theta.reshape(-1)[: target.dimension],
-        Resolution(*setting[:2]),
-        setting[2],
-    )
     omitted = tuple(
         name
-        for name, value in shapes.values.items()
+        for name, value in target.staged.shapes.values.items()
         if value.size > MOST_PER_DRAW and name not in program.latents
     )
     kernel = Rows(_sites(omitted, tuple(scored)), target.staged, target.width, True)
@@ -102,7 +96,7 @@ def _sites(omitted: tuple[str, ...], observed: tuple[str, ...]) -> Callable[...,
 
 def _blocks(terms: np.ndarray, scored: np.ndarray, block: int) -> np.ndarray:
     if block == 1 and scored.all():
-        return terms.copy()
+        return terms
     time = int(np.argmax(scored.shape)) if scored.ndim else None
     if time:
         terms, scored = np.moveaxis(terms, time + 1, 1), np.moveaxis(scored, time, 0)
@@ -120,7 +114,8 @@ def _accumulate(sums: Sums | None, mean: np.ndarray, variance: np.ndarray) -> Su
     origin, first, second = sums or (mean[0].copy(), 0.0, 0.0)
     with np.errstate(invalid="ignore", over="ignore"):
         shift = mean - origin
-        return origin, first + shift.sum(0), second + (shift * shift + variance).sum(0)
+        squares = np.einsum("n...,n...->...", shift, shift) + variance.sum(0)
+        return origin, first + shift.sum(0), second + squares
 
 
 def _mean_and_sd(sums: Sums, count: int) -> tuple[np.ndarray, np.ndarray]:

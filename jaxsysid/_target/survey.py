@@ -6,8 +6,9 @@ blow up, and it compiles in a fraction of the time.
 
 import math
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -64,6 +65,16 @@ class Survey:
         return max(int(np.nonzero(x)[np.argmax(x.shape)].max()) for x in masks)
 
     @property
+    def still(self) -> int:
+        """How many merged terms pass before each channel of the data first changes."""
+        waits = [0]
+        for values in map(np.atleast_1d, self.data.values()):
+            series = np.moveaxis(values, int(np.argmax(values.shape)), 0)
+            spread = np.fmax.accumulate(series) - np.fmin.accumulate(series)
+            waits.append(int(np.max(np.argmax(spread > 0, 0), initial=0)) - 1)
+        return max(waits)
+
+    @property
     def gaps(self) -> dict[str, np.ndarray]:
         """`scored`, for only the sites that leave some term out."""
         return {name: mask for name, mask in self.scored.items() if not mask.all()}
@@ -80,8 +91,11 @@ def survey(program: Program) -> Survey:
         theta[0],
         np.int64(0),
     )
-    real = jax.device_get(_observe(staged, theta))
-    filled = jax.device_get(_observe(staged.without_gaps(), theta))
+    horizons, gapless = _ladder(longest), staged.without_gaps()
+    real = filled = jax.device_get(_probe(gapless, theta, horizons))
+    if gapless is not staged:
+        real = jax.device_get(_probe(staged, theta, horizons))
+    (real, _), (filled, reach) = real, filled
     scored, data = {}, {}
     for name, (terms, values) in real.items():
         # A term is missing if a gap in the data, and nothing else, spoils it. That
@@ -94,30 +108,27 @@ def survey(program: Program) -> Survey:
         if fixed and name not in program.factors:
             counted = np.expand_dims(scored[name], events)
             data[name] = np.where(counted, values[0], np.nan)
-    horizons = _ladder(longest)
-    reach = np.zeros(0, int)
-    if len(horizons):
-        reach = np.minimum.accumulate(_reach(staged, scored, theta, horizons)[::-1])[::-1]
     return Survey(
         length=max(max(mask.shape, default=1) for mask in scored.values()),
         width=sum(mask.size for mask in scored.values()),
         scored=scored,
         data=data,
         horizons=horizons,
-        reach=reach,
+        reach=np.minimum.accumulate(reach[::-1])[::-1],
     )
 
 
 def merged_terms(evaluation: Evaluation, scored: dict[str, np.ndarray]) -> Array:
     """The terms of all sites, added up by their index along time."""
+    return _merge(
+        jnp.where(scored[name], found.terms, 0) if name in scored else found.terms
+        for name, found in evaluation.observations.items()
+    )
+
+
+def _merge(sites: Iterable[Array]) -> Array:
     series = []
-    for name, observation in evaluation.observations.items():
-        terms = (
-            jnp.where(scored[name], observation.terms, 0)
-            if name in scored
-            else observation.terms
-        )
-        terms = jnp.atleast_1d(terms)
+    for terms in map(jnp.atleast_1d, sites):
         time = int(np.argmax(terms.shape))
         series.append(terms.sum([axis for axis in range(terms.ndim) if axis != time]))
     length = max(map(len, series))
@@ -132,25 +143,29 @@ def _ladder(longest: int) -> np.ndarray:
 
 
 @jax.jit
-def _observe(staged: Staged, theta: Array) -> dict[str, tuple[Array, Array]]:
-    observations = jax.vmap(staged, (0, None))(theta, np.int64(WHOLE)).observations
-    return {name: (found.terms, found.value) for name, found in observations.items()}
-
-
-@jax.jit
-def _reach(
-    staged: Staged, scored: dict[str, np.ndarray], theta: Array, horizons: Array
-) -> Array:
-    @jax.vmap
-    def terms(theta: Array, samples: Array) -> Array:
-        evaluation = staged(theta, samples)
-        return merged_terms(evaluation, scored) + evaluation.log_prior
+def _probe(
+    staged: Staged, theta: Array, horizons: Array
+) -> tuple[dict[str, tuple[Array, Array]], Array]:
+    """Each site's terms and values, and the merged terms that each horizon spares."""
+    evaluate = partial(jax.vmap(staged, (0, None)), theta)
+    whole = evaluate(np.int64(WHOLE))
 
     def equal_terms(samples: Array) -> Array:
-        same = jnp.isclose(terms(theta, jnp.full(len(theta), samples)), whole, 1e-12, 0)
-        return jnp.argmin(jnp.append(((same & known).sum(0) >= needed), False))
+        short = evaluate(samples)
+        changes = [
+            _changed(whole.log_prior, short.log_prior)
+            | _changed(found.terms, other.terms)
+            for found, other in zip(
+                whole.observations.values(), short.observations.values(), strict=True
+            )
+        ]
+        return jnp.argmax(jnp.append(_merge(x.astype(float) for x in changes) > 0, True))
 
-    whole = terms(theta, jnp.full(len(theta), WHOLE))
+    sites = {name: (x.terms, x.value) for name, x in whole.observations.items()}
+    return sites, lax.map(equal_terms, horizons)
+
+
+def _changed(whole: Array, short: Array) -> Array:
+    """Whether any probe shows a change, or none shows anything."""
     known = jnp.isfinite(whole)
-    needed = jnp.maximum(known.sum(0), 1)
-    return lax.map(equal_terms, horizons)
+    return (known & ~jnp.isclose(short, whole, 1e-12, 0)).any(0) | ~known.any(0)

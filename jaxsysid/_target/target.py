@@ -1,19 +1,19 @@
 """The prior and the pointwise likelihood of a program, for whole populations."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+import math
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jax.custom_batching import custom_vmap
 
+from .._dynamics import hardware
 from .._dynamics.control import Horizon, Resolution
 from .devices import Rows
 from .program import Model, Program
+from .segments import segment_sums
 from .staging import Staged
-from .survey import WHOLE, Survey, merged_terms, survey
+from .survey import WHOLE, Survey, survey
 
 # Beyond this even the smallest batch of simulations takes gigabytes.
 MAX_SAMPLES = 5_000_000
@@ -22,8 +22,7 @@ SEGMENTS = 8
 # Short prefixes of a long record get kernels of their own, as the cost of an evaluation
 # has a part that grows with the kernel's length, however little is simulated.
 _SHORTEST, _GROWTH = 64, 8
-# Log densities beyond this count as failures, so that their sums cannot overflow.
-_IMPOSSIBLE = 1e270
+_POPULATION = 512
 
 
 class Target:
@@ -59,7 +58,7 @@ class Target:
                 f"The model holds {samples:,} samples, and a fit takes at most "
                 f"{MAX_SAMPLES:,}. Fit a stretch, as in record[:100_000]."
             )
-        self._kernels: dict[int, Rows] = {}
+        self._kernels: dict[tuple[int, Resolution | None], Rows] = {}
 
     @cached_property
     def survey(self) -> Survey:
@@ -101,13 +100,18 @@ class Target:
         edges = list(edges) or [self.length]
         horizon = self.survey.horizon(edges[-1])
         setting = [*resolution, horizon, 0, *edges] + edges[-1:] * (SEGMENTS - len(edges))
-        self.simulations += theta[..., 0].size * self.cost(edges[-1])
-        values = self._kernel(edges[-1])(theta, np.array(setting, np.int64))
+        count = math.prod(theta.shape[:-1])
+        self.simulations += count * self.cost(edges[-1])
+        # An accelerator gains so much from loops of fixed length that whole populations
+        # get a kernel for their resolution. A few probes do not repay one.
+        fixed = hardware.on_accelerator() and count >= _POPULATION
+        kernel = self._kernel(edges[-1], resolution if fixed else None)
+        values = kernel(theta, np.array(setting, np.int64))
         return values[..., : 1 + len(edges)]
 
     def prior_likelihoods(self, resolution: Resolution) -> np.ndarray:
         """The log likelihood of some prior draws; `-inf` for those that blow up."""
-        theta = self.draw_prior(np.random.default_rng(0), 512)
+        theta = self.draw_prior(np.random.default_rng(0), 256)
         return self.evaluate(theta, resolution)[:, 1]
 
     def cost(self, terms: int) -> float:
@@ -118,17 +122,17 @@ class Target:
             return 1.0
         return min(self.survey.horizon(terms) / self._longest, 1.0)
 
-    def _stage(self, bound: int) -> Staged:
+    def _stage(self, bound: int, fixed: Resolution | None = None) -> Staged:
         return self.program.stage(
             lambda theta, resolution, samples: self.program.evaluate(
-                theta, resolution, Horizon(samples, bound)
+                theta, fixed or resolution, Horizon(samples, bound)
             ),
             np.zeros(self.dimension),
             Resolution(np.int64(1), np.int64(1)),
             np.int64(0),
         )
 
-    def _kernel(self, terms: int) -> Rows:
+    def _kernel(self, terms: int, fixed: Resolution | None) -> Rows:
         if self.program.noise_free:
             raise ValueError(
                 f"The site {self.program.noise_free[0]!r} is a Delta, whose likelihood "
@@ -140,37 +144,10 @@ class Target:
         # A kernel of its own must save more than its compilation takes.
         if 4 * reach > self.length or self.length < 1500:
             reach = self.length
-        if reach not in self._kernels:
+        if (reach, fixed) not in self._kernels:
             bound = self.survey.horizon(reach)
-            staged = self.staged if bound == WHOLE else self._stage(bound)
+            staged = self._stage(bound, fixed) if fixed or bound < WHOLE else self.staged
             width = int(self.width * self.cost(reach))
             shared = (staged, self.survey.gaps)
-            self._kernels[reach] = Rows(_segment_sums(reach), shared, width)
-        return self._kernels[reach]
-
-
-@cache
-def _segment_sums(reach: int) -> Callable[..., Array]:
-    def segment_sums(shared: Any, setting: Array, theta: Array) -> Array:
-        staged, gaps = shared
-        found = staged(theta, Resolution(setting[0], setting[1]), setting[2])
-        sums = _sum_between(merged_terms(found, gaps)[:reach], setting[3:])
-        values = jnp.append(found.log_prior, sums)
-        return jnp.where(jnp.abs(values) < _IMPOSSIBLE, values, -jnp.inf)
-
-    return segment_sums
-
-
-def _sum_rows(terms: Array, edges: Array) -> Array:
-    def segment(ends: tuple[Array, Array]) -> Array:
-        return lax.fori_loop(*ends, lambda i, x: x + terms[i], jnp.zeros_like(terms[0]))
-
-    return lax.map(segment, (edges[:-1], edges[1:]))
-
-
-_sum_between = custom_vmap(_sum_rows)
-
-
-@_sum_between.def_vmap
-def _sum_batch(size: int, batched: Any, terms: Array, edges: Array) -> tuple[Array, bool]:
-    return _sum_rows(terms.T[::-1], terms.shape[1] - edges[::-1])[::-1].T, True
+            self._kernels[reach, fixed] = Rows(segment_sums(reach), shared, width)
+        return self._kernels[reach, fixed]

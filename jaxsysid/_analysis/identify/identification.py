@@ -55,8 +55,11 @@ class Identification(Selection):
     def predict(
         self, *args: Any, given: int = 0, ahead: int | None = None, seed: int = 0
     ) -> xr.DataTree:
-        """As `Selection.predict`, with the input held between samples as was found."""
-        records = [record.replace(hold=self.args[0].hold) for record in args]
+        """As `Selection.predict`, with the input held between samples, or left out, as in
+        the fit."""
+        (fitted,) = self.args
+        changes = {"u": None} if fitted.u is None else {"hold": fitted.hold}
+        records = [record.replace(**changes) for record in args]
         return super().predict(*records, given=given, ahead=ahead, seed=seed)
 
     def script(self, source: str) -> str:

@@ -12,12 +12,14 @@ from ..._driver.checkpoint import Location, within
 from ..._driver.fit import fit_target
 from ..._driver.progress import Progress
 from ..._methods.base import check_between, check_count
-from ..._models.structures.oscillator import as_excitation, as_quantity
+from ..._models.structures.kinds import as_excitation, as_quantity
 from ..._records.record import Record
 from ..._target.target import Target
 from . import scales
-from .findings import Account
+from .account import Account
 from .identification import Identification
+from .listing import listing
+from .remarks import remarks
 from .search import search
 from .space import make_space
 from .weighing import weigh
@@ -74,7 +76,7 @@ def identify(
     )
     validation = record[kept_back].replace(hold=found.record.hold)
     given = min(max(round(2 * sizes.cycle), 20), len(validation) // 3)
-    alarms, notes = account.sentences(record, validation, given, kept_back, rows, seed)
+    alarms, notes = remarks(account, record, validation, given, kept_back, rows, seed)
     index = pd.Index(list(weighed.fits), name="model")
     return Identification(
         probabilities=pd.Series(weighed.probabilities, index, name="probability"),
@@ -90,7 +92,7 @@ def identify(
         priors=account.priors(),
         validation=validation,
         given=given,
-        listing=account.listing(),
+        listing=listing(account),
     )
 
 

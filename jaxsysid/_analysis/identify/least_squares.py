@@ -89,16 +89,14 @@ class Candidate:
     @property
     def score(self) -> float:
         """The log posterior probability of the structure, up to a constant."""
-        return self.log_evidence + self.log_prior
+        return self.log_evidence + LOG_ODDS * len(self.parts) - self.toll
 
     @property
-    def log_prior(self) -> float:
+    def toll(self) -> float:
         # Coloured residuals are usually a rig's unmodelled detail, of which every further
         # term can imitate a little. So a long list of terms must earn its length.
-        extra = max(len(self.parts & TERMS.keys()) - _FREE_TERMS, 0) * bool(
-            self.colour.pacf
-        )
-        return LOG_ODDS * len(self.parts) - _TOLL * len(self.errors) * extra
+        extra = max(len(self.parts & TERMS.keys()) - _FREE_TERMS, 0)
+        return _TOLL * len(self.errors) * extra if self.colour.pacf else 0.0
 
 
 def optimise(

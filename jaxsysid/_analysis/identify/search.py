@@ -95,17 +95,15 @@ def _open(
             raise ValueError("No oscillator could be simulated with this input.")
         if length == samples:
             return found[0]
-        starts, length = (
-            found[: max(4, 2 * len(found) // 3)],
-            min(round(1.5 * length), samples),
-        )
+        starts = found[: max(4, 2 * len(found) // 3)]
+        length = min(round(1.5 * length), samples)
 
 
 def _random_start(
     responses: Responses, index: int, rng: np.random.Generator
 ) -> np.ndarray:
     space, scales = responses.space, responses.space.scales
-    z, mass = scales.amplitude, scales.mass
+    z, mass, y = scales.amplitude, scales.mass, responses.record.y
     if "m" in space.priors:
         mass *= np.exp(rng.normal(0, 0.7))
     # A forced response need not be near the natural frequency, so some start well above.
@@ -113,7 +111,7 @@ def _random_start(
     stiffness = mass * (scales.frequency * ratio) ** 2
     # A reversed sensor cannot be told in a free decay.
     gain = -1.0 if index % 2 and space.excitation != "none" else 1.0
-    first = float(np.nanmean(responses.record.y[:2]))
+    first = float(y[np.isfinite(y)][:2].mean())
     values = {
         "c": 0.2 * mass * scales.frequency,
         "k": stiffness,
@@ -179,10 +177,8 @@ def _stepwise(
         wanted = {best.parts ^ {part} for part in options}
         wanted |= {best.parts - _POLYNOMIALS} - {best.parts}
         if swaps:
-            present, absent = (
-                best.parts & TERMS.keys(),
-                (TERMS.keys() & options) - best.parts,
-            )
+            present = best.parts & TERMS.keys()
+            absent = (TERMS.keys() & options) - best.parts
             wanted |= {best.parts ^ {old, new} for old in present for new in absent}
         # A smaller structure that failed from a worse start gets another chance.
         again = set() if best.parts in expanded else {x for x in wanted if x < best.parts}

@@ -69,6 +69,12 @@ LOG_ODDS = math.log(1 / 3)
 LEAST_NOISE = 1e-4
 
 
+def name_of(parts: Parts) -> str:
+    terms = " + ".join(name for name in TERMS if name in parts) or "linear"
+    faults = ", ".join(name.replace("_", " ") for name in FAULTS if name in parts)
+    return f"{terms} ({faults})" if faults else terms
+
+
 class Prior(NamedTuple):
     """A prior as a function of a standard normal `w`."""
 

@@ -15,10 +15,9 @@ from ..._methods.onwards import Onwards
 from ..._methods.parts.weights import normalise
 from ..._target.target import Target
 from ..select import by_evidence
-from .findings import name_of
 from .least_squares import Candidate
 from .search import Findings
-from .space import TERMS, Noise, Parts, Space
+from .space import TERMS, Noise, Parts, Space, name_of
 
 # Sets of terms this probable get a full posterior, up to this many.
 _WORTH_FITTING, _MOST_FITS = 0.02, 3
@@ -53,10 +52,8 @@ def weigh(
     fits, models, chosen = {}, {}, []
     for family in _likely_families(candidates, weights):
         head = candidates[family[0]]
-        name, model = (
-            name_of(head.parts),
-            space.model(head.parts, noise, float(head.row[-1])),
-        )
+        name = name_of(head.parts)
+        model = space.model(head.parts, noise, float(head.row[-1]))
         target = Target(model, (found.record,))
         draws = _draws(space, head, rng) | _noise_draws(leader, noise, sigma, dof, rng)
         values = {site: draws[site] for site in target.program.latents}
@@ -77,10 +74,8 @@ def weigh(
     best = 0
     if not np.isnan(probabilities).any():
         # The fitted structures share out their approximate mass by their exact evidence.
-        best, factors = (
-            int(np.argmax(probabilities)),
-            probabilities * masses.sum() / masses,
-        )
+        best = int(np.argmax(probabilities))
+        factors = probabilities * masses.sum() / masses
         for family, factor in zip(chosen, factors, strict=True):
             weights[family] *= factor
     terms = _inclusion(space, candidates, weights)

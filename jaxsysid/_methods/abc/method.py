@@ -138,8 +138,7 @@ class AbstractABC[State](AbstractJointMethod[State]):
                 )
             )
         errors = np.array([standing.population.error for standing in standings])
-        jacobian = np.diag(probabilities) - np.outer(probabilities, probabilities)
-        probability_se = np.linalg.norm(jacobian * errors, axis=1)
+        probability_se = weights.probability_errors(probabilities, errors)
         return Choice(tuple(outcomes), probabilities, probability_se)
 
     def _failure(self, leader: Standing, stop: str) -> str:

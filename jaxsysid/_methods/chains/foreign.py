@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpyro.infer import MCMC
+from numpyro.infer import HMC, MCMC
 from numpyro.infer.ensemble import EnsembleSampler
 
 from ..._target.gradient import GRADIENT_COST, Density
@@ -44,7 +44,7 @@ class NumpyroKernel(AbstractChains):
             chain_method="vectorized" if ensemble else "sequential",
             progress_bar=False,
         )
-        counted = ("num_steps",) if hasattr(kernel, "_max_tree_depth") else ()
+        counted = ("num_steps",) if isinstance(kernel, HMC) else ()
         key = jax.random.key(rng.integers(2**32))
         mcmc.run(
             key,

@@ -1,7 +1,8 @@
 """Hamiltonian Monte Carlo, with random and with self-chosen trajectory lengths."""
 
-from typing import Any
+from typing import Any, ClassVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from blackjax.mcmc import hmc, nuts
@@ -15,17 +16,10 @@ from .run import AbstractChains, Block, Chains
 _MOST_DOUBLINGS = 8
 
 
-class HMC(AbstractChains):
-    """Hybrid (Hamiltonian) Monte Carlo (Green and Worden, section 3b).
+class AbstractHamiltonian(AbstractChains):
+    """Chains whose step size adapts to a rate of acceptance."""
 
-    Gradients are exact, through the solver. A pilot run supplies the start and the mass
-    matrix, the step size adapts, and each trajectory lasts a random time of about a
-    quarter period. It gives no evidence. The other arguments are those of `Metropolis`;
-    a gradient counts as three simulations.
-
-    Attributes:
-        acceptance: The rate that the step size adapts to. Raise it against divergences.
-    """
+    kernel: eqx.AbstractClassVar[Kernel]
 
     acceptance: float = 0.85
 
@@ -33,30 +27,14 @@ class HMC(AbstractChains):
         check_between("acceptance", self.acceptance, 0, 1)
 
     def advance(self, density: Density, state: Chains, rng: Rng, adapt: bool) -> Block:
-        return run_block(_HMC, density, state, rng, self.acceptance if adapt else None)
-
-
-class NUTS(AbstractChains):
-    """The no-U-turn sampler of Hoffman and Gelman (2014): `HMC` with its own lengths.
-
-    Choose it for many parameters and one mode. Its arguments are those of `HMC`.
-    """
-
-    acceptance: float = 0.85
-
-    def __check_init__(self) -> None:
-        check_between("acceptance", self.acceptance, 0, 1)
-
-    def advance(self, density: Density, state: Chains, rng: Rng, adapt: bool) -> Block:
-        return run_block(_NUTS, density, state, rng, self.acceptance if adapt else None)
+        rate = self.acceptance if adapt else None
+        return run_block(self.kernel, density, state, rng, rate)
 
 
 def _hmc_step(key: Array, state: Any, density: Density, step_size: Any) -> Any:
     key, length_key = jax.random.split(key)
     duration = jax.random.uniform(length_key, minval=0.8, maxval=2.4)
-    steps: Any = jnp.clip(jnp.ceil(duration / step_size), 1, 2**_MOST_DOUBLINGS).astype(
-        int
-    )
+    steps: Any = jnp.ceil(duration / step_size).clip(1, 2**_MOST_DOUBLINGS).astype(int)
     metric = jnp.ones_like(state.position)
     return _with_stats(*hmc.build_kernel()(key, state, density, step_size, metric, steps))
 
@@ -74,4 +52,25 @@ def _with_stats(state: Any, info: Any) -> Any:
     }
 
 
-_HMC, _NUTS = Kernel(hmc.init, _hmc_step), Kernel(nuts.init, _nuts_step)
+class HMC(AbstractHamiltonian):
+    """Hybrid (Hamiltonian) Monte Carlo (Green and Worden, section 3b).
+
+    Gradients are exact, through the solver. A pilot run supplies the start and the mass
+    matrix, the step size adapts, and each trajectory lasts a random time of about a
+    quarter period. It gives no evidence. The other arguments are those of `Metropolis`;
+    a gradient counts as three simulations.
+
+    Attributes:
+        acceptance: The rate that the step size adapts to. Raise it against divergences.
+    """
+
+    kernel: ClassVar[Kernel] = Kernel(hmc.init, _hmc_step)
+
+
+class NUTS(AbstractHamiltonian):
+    """The no-U-turn sampler of Hoffman and Gelman (2014): `HMC` with its own lengths.
+
+    Choose it for many parameters and one mode. Its arguments are those of `HMC`.
+    """
+
+    kernel: ClassVar[Kernel] = Kernel(nuts.init, _nuts_step)

@@ -3,6 +3,7 @@
 import abc
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ class Chains(Value):
         theta: Where each chain is.
         centre: With `factor`, the posterior's shape, which the kernel uses as its metric.
         bend: Straightens the posterior first.
-        reference: The pilot's draws, if it converged.
+        pilot: The pilot's outcome, if there was one.
         warm_up: The blocks of warm-up that are left.
         thin: Kernel steps for each draw that is kept.
         rounds: How often the draws were too correlated, and were made again.
@@ -68,12 +69,19 @@ class Chains(Value):
     bend: Bend
     step_size: np.ndarray
     resolution: Resolution
-    reference: np.ndarray | None
+    pilot: Outcome | None
     warm_up: int
     thin: int
     rounds: int = 0
     draws: tuple[np.ndarray, ...] = ()
     stats: tuple[Mapping[str, np.ndarray], ...] = ()
+
+    @property
+    def reference(self) -> np.ndarray | None:
+        """The pilot's draws, if it converged."""
+        if self.pilot is None or self.pilot.failure:
+            return None
+        return np.concatenate(self.pilot.theta)
 
 
 class AbstractChains(AbstractMethod[Search | Chains]):
@@ -118,10 +126,8 @@ class AbstractChains(AbstractMethod[Search | Chains]):
         self, problem: Target, state: Search | Chains, rng: Rng
     ) -> tuple[Search | Chains | Outcome, Info]:
         if isinstance(state, Search):
-            found, info = pilot.step(problem, state, rng)
-            return (
-                self._after(found, rng) if isinstance(found, Outcome) else found
-            ), info
+            then = partial(self._after, rng)
+            return pilot.step(problem, state, rng, then, self.max_simulations)
         density = gradient.density(problem, state.resolution, state.centre, state.factor)
         density = replace(density, bend=state.bend)
         block = self.advance(density, state, rng, adapt=state.warm_up > 0)
@@ -146,21 +152,20 @@ class AbstractChains(AbstractMethod[Search | Chains]):
             return state, info
         return self._conclude(problem, state, rng), info
 
-    def _after(self, found: Outcome, rng: Rng) -> Chains:
+    def _after(self, rng: Rng, found: Outcome) -> Chains:
         """Chains from the pilot. If its populations disagree, each chain takes one."""
         rows = np.arange(self.chains) % len(found.theta)
         theta = found.theta[rows, rng.integers(found.theta.shape[1], size=self.chains)]
         pooled = np.concatenate(found.theta)
         if found.failure:
-            return self._chains(
-                theta, mixture.single(found.theta[0]).factors[0], found.resolution
-            )
+            factor = mixture.single(found.theta[0]).factors[0]
+            return self._chains(theta, factor, found.resolution).replace(pilot=found)
         bend = fit_bend(pooled) or no_bend(pooled.shape[1])
         shape = mixture.single(bend.straighten(pooled))
         return self._chains(theta, shape.factors[0], found.resolution).replace(
             centre=shape.means[0],
             bend=bend,
-            reference=pooled,
+            pilot=found,
             warm_up=self.warm_up_blocks(True),
         )
 
@@ -176,7 +181,7 @@ class AbstractChains(AbstractMethod[Search | Chains]):
             bend=no_bend(dimension),
             step_size=np.full(self.chains, dimension**-0.25),
             resolution=resolution,
-            reference=None,
+            pilot=None,
             warm_up=self.warm_up_blocks(from_pilot=False),
             thin=self.first_thinning(dimension),
         )
@@ -197,8 +202,8 @@ class AbstractChains(AbstractMethod[Search | Chains]):
         outcome = Outcome(
             theta, state.resolution, report.failure, attrs=attrs, sample_stats=stats
         )
-        if state.reference is not None or report.failure:
-            return outcome
+        if state.pilot is not None or report.failure:
+            return pilot.with_verdict(outcome, state.pilot)
         pooled = rng.permutation(np.concatenate(theta))
         moved, resolution, error = refinement.settle_draws(
             target, pooled, state.resolution, rng

@@ -8,8 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..._dynamics.control import Resolution
 from ..._target.bend import fit_bend, no_bend
-from ..base import Rng, Value
+from ..base import Outcome, Rng, Value
 from . import mixture, weights
 from .mixture import Mixture
 
@@ -62,6 +63,10 @@ class Estimate(Value):
         rows = weights.resample(rng, self.log_weights, int(np.prod(shape)))
         return self.theta[rng.permutation(rows)].reshape(*shape, -1)
 
+    def outcome(self, rng: Rng, resolution: Resolution, *shape: int) -> Outcome:
+        evidence = self.log_evidence, self.standard_error
+        return Outcome(self.draws(rng, *shape), resolution, "", *evidence, self.attrs)
+
 
 def draw(rng: Rng, log_density: LogDensity, proposal: Mixture, count: int) -> Estimate:
     theta = proposal.sample(rng, count)
@@ -86,7 +91,8 @@ def estimate(
         return log_density(bend.restore(straight))
 
     least = 0.0 if patient else _POOR
-    proposal, found = _adapt(rng, density, bend.straighten(particles), least)
+    count = max(min(_ADAPTATION_DRAWS, effective_size), 4 * particles.shape[1] ** 2)
+    proposal, found = _adapt(rng, density, bend.straighten(particles), least, count)
     if found.effective_size >= least * len(found.theta):
         found = _extend(rng, density, proposal, found, effective_size)
     return found.replace(theta=bend.restore(found.theta))
@@ -142,7 +148,7 @@ def bridge_evidence(
 
 
 def _adapt(
-    rng: Rng, log_density: LogDensity, particles: np.ndarray, least: float
+    rng: Rng, log_density: LogDensity, particles: np.ndarray, least: float, count: int
 ) -> tuple[Mixture, Estimate]:
     """Refit the mixture to its own weighted draws until it is efficient.
 
@@ -150,7 +156,7 @@ def _adapt(
     """
     # Every row's mass is its worth in independent draws; particles are correlated.
     rows, mass = particles, np.full(len(particles), 0.3)
-    count = _whole_calls(max(_ADAPTATION_DRAWS, 4 * particles.shape[1] ** 2))
+    count = _whole_calls(count)
     best, best_efficiency = None, -1.0
     for _ in range(_MOST_ADAPTATIONS):
         proposal = mixture.fit_best(rng, *_thinned(rng, rows, mass)).widened()
@@ -186,4 +192,4 @@ def _thinned(
 
 
 def _whole_calls(count: float) -> int:
-    return 1024 * int(np.ceil(count / 1024))
+    return 256 * int(np.ceil(count / 256))

@@ -1,4 +1,4 @@
-"""Double the record in one stage, once the posterior is a single near-Gaussian mode.
+"""Cover many stages in one, once the posterior is a single near-Gaussian mode.
 
 Reweighting can shift a population by about one standard deviation a stage, and on
 measured data the posterior drifts by hundreds of them. But where the log density is
@@ -6,72 +6,133 @@ quadratic, a regression on the particles shows where it is going. Fresh draws fr
 carry exact importance weights, and the leap is kept only if those are even.
 """
 
+from itertools import compress
+from typing import NamedTuple
+
 import numpy as np
 
-from ..._target.bend import Bend, fit_bend, no_bend
+from ..._dynamics.control import Resolution
+from ..._target.bend import Bend, fit_bend
 from ..._target.target import Target
 from ..base import Rng
 from . import mixture, weights
 from .level import Level
 from .mixture import Mixture
-from .moves import GOOD_ENOUGH, Cloud
+from .moves import Cloud
 from .populations import Populations
 from .quadratic import regress, triangular
 
-_GROWTH = 2
+_GROWTHS = np.array([1.3, 1.6, 2, 3])
 _MOST_REGRESSIONS = 4
 # After a refusal, the record must grow by this factor before the next try.
 _PATIENCE = 1.25
+# A quadratic may miss by this many nats near the best particle, and by as much again
+# for every `_LENIENCE` nats below it.
+_TRUSTED, _LENIENCE = 2.0, 10.0
+# Within this, its draws are likely to be kept.
+_CLOSE = 0.5
 
 
-def leap(
+class _Guess(NamedTuple):
+    """The Gaussian that a quadratic implies, and how far the quadratic misses."""
+
+    bend: Bend | None
+    gaussian: Mixture
+    misfit: float
+
+    def draw(self, rng: Rng, count: int) -> tuple[np.ndarray, np.ndarray]:
+        x = self.gaussian.sample(rng, count)
+        return self.bend.restore(x) if self.bend else x, self.gaussian.log_density(x)
+
+
+def along_record(
     target: Target, state: Populations, rng: Rng, ess: float
 ) -> tuple[Populations, np.ndarray | None]:
     """Populations at a longer record with their log weights, or `None` for those."""
-    _, particles, dimension = state.cloud.theta.shape
-    whole, tuning = state.level.whole, state.tuning
-    simple = tuning.components == 1 and tuning.independent > GOOD_ENOUGH
-    # Resampled particles repeat, and the regression needs several for each coefficient.
-    enough = particles > 1.5 * (dimension + 1) * (dimension + 2) / 2
-    if not (simple and enough and whole >= max(state.next_leap, 8 * dimension, 16)):
+    whole, probes = state.level.whole, _probes(state)
+    if probes is None or whole < max(state.next_leap, 3 * target.dimension, 12):
         return state, None
-    end = min(_GROWTH * whole, target.length)
-    landed = state.replace(level=Level(end, end, stride=_GROWTH * state.level.stride))
-    evaluate, watched = landed.evaluator(target), state.watched
-    cloud = Cloud(state.cloud.theta, evaluate(state.cloud.theta))
-    bends = [(tuning.bent and fit_bend(x)) or no_bend(dimension) for x in cloud.theta]
-    for _ in range(_MOST_REGRESSIONS):
-        scores = landed.level.score(cloud.values)
-        found = [_peak(*each) for each in zip(bends, cloud.theta, scores, strict=True)]
-        if not all(
-            trusted for (_, trusted), lead in zip(found, watched, strict=True) if lead
-        ):
+    ends = np.unique(np.minimum(whole * _GROWTHS, target.length).astype(int)).tolist()
+    scores = target.evaluate(probes, state.resolution, ends).cumsum(-1)[..., 1:]
+    bends, guesses, end = _bends(state), None, whole
+    while ends and not guesses:
+        guesses = _guesses(bends, probes, scores[..., len(ends) - 1], state.watched)
+        end = ends.pop()
+    level = Level(end, end, stride=2 * state.level.stride)
+    goal = state.replace(level=level, stages=state.stages + 1)
+    refused = state.replace(next_leap=int(_PATIENCE * whole) + 1), None
+    return _land(target, goal, guesses, rng, ess) or refused
+
+
+def to_resolution(
+    target: Target, state: Populations, resolution: Resolution, rng: Rng, ess: float
+) -> tuple[Populations, np.ndarray] | None:
+    """Populations at another resolution with their log weights, if a leap gets there."""
+    goal, probes = state.replace(resolution=resolution), _probes(state)
+    if probes is None:
+        return None
+    scores = goal.level.score(goal.evaluator(target)(probes))
+    guesses = _guesses(_bends(state), probes, scores, state.watched)
+    return _land(target, goal, guesses, rng, ess)
+
+
+def _probes(state: Populations) -> np.ndarray | None:
+    """Enough particles for a regression, if the populations are simple enough for one."""
+    _, particles, dimension = state.cloud.theta.shape
+    # Resampled particles repeat, and the regression needs several for each coefficient.
+    coefficients = (dimension + 1) * (dimension + 2) // 2
+    if not state.tuning.simple or particles <= 1.5 * coefficients:
+        return None
+    return state.cloud.theta[:, :: max(1, particles // max(4 * coefficients, 64))]
+
+
+def _bends(state: Populations) -> list[Bend | None]:
+    return [fit_bend(x) if state.tuning.bent else None for x in state.cloud.theta]
+
+
+def _land(
+    target: Target, goal: Populations, guesses: list[_Guess] | None, rng: Rng, ess: float
+) -> tuple[Populations, np.ndarray] | None:
+    """Draw from the guesses, and guess again from the draws, until weights are even."""
+    particles, watched, probes = goal.cloud.theta.shape[1], goal.watched, _probes(goal)
+    for attempt in range(_MOST_REGRESSIONS):
+        if not guesses or probes is None:
             break
-        draws = [q.sample(rng, particles) for q, _ in found]
-        theta = np.stack([bend.restore(x) for bend, x in zip(bends, draws, strict=True)])
-        cloud = Cloud(theta, evaluate(theta))
-        proposed = [q.log_density(x) for (q, _), x in zip(found, draws, strict=True)]
-        log_weights = landed.level.score(cloud.values) - proposed
+        close = attempt or all(x.misfit < _CLOSE for x in compress(guesses, watched))
+        draws = [x.draw(rng, particles if close else probes.shape[1]) for x in guesses]
+        theta, proposed = map(np.stack, zip(*draws, strict=True))
+        cloud = Cloud(theta, goal.evaluator(target)(theta))
+        scores = goal.level.score(cloud.values)
+        log_weights = scores - proposed
         if weights.effective_size(log_weights[watched]).min() >= ess * particles:
             # These weights estimate the whole evidence, not an increment of it.
-            fresh = np.where(np.isfinite(state.log_evidence), 0.0, -np.inf)
-            return landed.replace(
-                cloud=cloud, log_evidence=fresh, stages=state.stages + 1
-            ), log_weights
-    return state.replace(next_leap=int(_PATIENCE * whole) + 1), None
+            fresh = np.where(np.isfinite(goal.log_evidence), 0.0, -np.inf)
+            return goal.replace(cloud=cloud, log_evidence=fresh), log_weights
+        guesses = _guesses([x.bend for x in guesses], theta, scores, watched)
+    return None
 
 
-def _peak(bend: Bend, theta: np.ndarray, score: np.ndarray) -> tuple[Mixture, bool]:
-    """The Gaussian that a quadratic through the scores implies, and whether it fits."""
-    x = bend.straighten(theta)
+def _guesses(
+    bends: list[Bend | None], theta: np.ndarray, scores: np.ndarray, watched: np.ndarray
+) -> list[_Guess] | None:
+    """One for each population, if those of the watched ones can be trusted."""
+    found = []
+    for bend, x, score, matters in zip(bends, theta, scores, watched, strict=True):
+        found.append(_Guess(bend, *_peak(bend.straighten(x) if bend else x, score)))
+        if matters and found[-1].misfit > _TRUSTED:
+            return None
+    return found
+
+
+def _peak(x: np.ndarray, score: np.ndarray) -> tuple[Mixture, float]:
     frame = mixture.single(x)
     if not np.isfinite(score).all():
-        return frame, False
-    white = frame.whiten(x)[0]
-    misfit, slopes, curvature = regress(white, score)
+        return frame, np.inf
+    tolerance = 1 + (score.max() - score) / _LENIENCE
+    misfit, slopes, curvature = regress(frame.whiten(x)[0], score, tolerance)
     precisions, axes = np.linalg.eigh(curvature)
-    if precisions.min() < 0.1 or misfit > max(1.0, 0.15 * score.std()):
-        return frame, False
+    if precisions.min() < 0.1 or misfit > _TRUSTED:
+        return frame, np.inf
     centre = frame.means[0] + frame.factors[0] @ np.linalg.solve(curvature, slopes)
     factor = triangular(frame.factors[0] @ axes / np.sqrt(precisions))
-    return Mixture(np.ones(1), centre[None], factor[None]), True
+    return Mixture(np.ones(1), centre[None], factor[None]), misfit

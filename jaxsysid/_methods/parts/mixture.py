@@ -4,19 +4,23 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
+import jax
 import numpy as np
 
 from ..base import Rng, Value
 from . import weights
+from .placement import namespace
 
 _ITERATIONS = 10
 _SIZES = (1, 2, 4, 7, 12, 24, 48)
 
 
+@jax.tree_util.register_dataclass
 class Mixture(Value):
     """Student-t components with `shares` `(K,)`, `means` `(K, d)` and Cholesky `factors`.
 
     The tails are lighter in many dimensions, where heavy ones would waste most draws.
+    Its draws and densities also work on JAX arrays; see `placement`.
     """
 
     shares: np.ndarray
@@ -32,8 +36,8 @@ class Mixture(Value):
         return 4 + self.dimension
 
     def sample(self, rng: Rng, count: int) -> np.ndarray:
-        component = np.searchsorted(self.shares.cumsum()[:-1], rng.random(count))
-        stretch = np.sqrt(self.dof / rng.chisquare(self.dof, count))
+        component = (self.shares.cumsum()[:-1, None] < rng.random(count)).sum(0)
+        stretch = (self.dof / rng.chisquare(self.dof, count)) ** 0.5
         return self.means[component] + self._noise(rng, component, stretch)
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
@@ -55,17 +59,23 @@ class Mixture(Value):
         """
         component = choose(rng, self.log_memberships(x))
         distance = self._distances(x)[component, np.arange(len(x))]
-        variance = (self.dof + distance) / rng.chisquare(
-            self.dof + self.dimension, len(x)
-        )
+        shrinkage = rng.chisquare(self.dof + self.dimension, len(x))
         centre = self.means[component]
-        noise = self._noise(rng, component, step * np.sqrt(variance))
-        return centre + math.sqrt(1 - step**2) * (x - centre) + noise
+        noise = self._noise(
+            rng, component, step * ((self.dof + distance) / shrinkage) ** 0.5
+        )
+        return centre + (1 - step**2) ** 0.5 * (x - centre) + noise
 
     def widened(self) -> "Mixture":
         """With a tenth of the mass in wider copies, which bounds importance weights."""
         wide = self.replace(factors=self.factors * (1 + 2.5 / math.sqrt(self.dimension)))
         return pool([self, wide], [0.9, 0.1])
+
+    def padded(self, size: int) -> "Mixture":
+        """The same density in `size` components, so that compiled code can be reused."""
+        rows = np.arange(size) % len(self.shares)
+        shares = (self.shares / np.bincount(rows))[rows]
+        return Mixture(shares, self.means[rows], self.factors[rows])
 
     def neighbourhood(self) -> "Mixture":
         """Copies at every scale from this one up to a hundredfold."""
@@ -80,31 +90,31 @@ class Mixture(Value):
     @cached_property
     def log_volumes(self) -> np.ndarray:
         """The log determinant of each factor."""
-        return np.log(np.diagonal(self.factors, axis1=1, axis2=2)).sum(-1)
+        return namespace(self.factors).log(self.factors.diagonal(0, 1, 2)).sum(-1)
 
     @cached_property
     def _inverses(self) -> np.ndarray:
         # Rows are scaled first: parameters may differ by twenty orders of magnitude.
-        scales = np.linalg.norm(self.factors, axis=-1, keepdims=True)
-        return np.linalg.inv(self.factors / scales).swapaxes(1, 2) / scales
+        linalg = namespace(self.factors).linalg
+        scales = linalg.norm(self.factors, axis=-1, keepdims=True)
+        return linalg.inv(self.factors / scales).swapaxes(1, 2) / scales
 
     def _distances(self, x: np.ndarray) -> np.ndarray:
         white = self.whiten(x)
-        return np.einsum("knd,knd->kn", white, white)
+        return namespace(white).einsum("knd,knd->kn", white, white)
 
     def _log_components(self, distances: np.ndarray) -> np.ndarray:
-        half = (self.dof + self.dimension) / 2
+        xp, half = namespace(distances), (self.dof + self.dimension) / 2
         constant = math.lgamma(half) - math.lgamma(self.dof / 2)
         constant -= self.dimension / 2 * math.log(self.dof * math.pi)
-        offsets = np.log(self.shares) - self.log_volumes + constant
-        return offsets[:, None] - half * np.log1p(distances / self.dof)
+        offsets = xp.log(self.shares) - self.log_volumes + constant
+        return offsets[:, None] - half * xp.log1p(distances / self.dof)
 
     def _noise(self, rng: Rng, component: np.ndarray, scale: np.ndarray) -> np.ndarray:
         noise = scale[:, None] * rng.standard_normal((len(component), self.dimension))
-        for index, factor in enumerate(self.factors):
-            rows = component == index
-            noise[rows] = noise[rows] @ factor.T
-        return noise
+        if len(self.factors) == 1:
+            return noise @ self.factors[0].T
+        return namespace(noise).einsum("nij,nj->ni", self.factors[component], noise)
 
 
 def choose(rng: Rng, log_shares: np.ndarray) -> np.ndarray:
@@ -208,5 +218,5 @@ def _seed_clusters(
 def _log_sum(values: np.ndarray) -> np.ndarray:
     if len(values) == 1:
         return values[0]
-    peak = values.max(0)
-    return peak + np.log(np.exp(values - peak).sum(0))
+    xp, peak = namespace(values), values.max(0)
+    return peak + xp.log(xp.exp(values - peak).sum(0))

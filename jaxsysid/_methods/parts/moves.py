@@ -1,26 +1,28 @@
 """Metropolis moves for populations, with proposals learnt from each population."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from ..._target.bend import Bend, fit_bend
 from ..base import Rng, Value
-from . import mixture, weights
-from .mixture import Mixture
+from . import mixture
+from .placement import namespace, on_device, place
+from .transition import DIFFERENTIAL, DRIFT, INDEPENDENT, Report, Walkers, decide, propose
 
 # Whatever is costly to know about each particle: `(..., d)` to `(..., columns)`.
 type Evaluate = Callable[[np.ndarray], np.ndarray]
 # The log density from those values.
 type Score = Callable[[np.ndarray], np.ndarray]
 
-_INDEPENDENT, _DRIFT, _DIFFERENTIAL = range(3)
 # Moves go on until no coordinate is more correlated than this with its start.
 _CORRELATION = 0.25
 _ACCEPTANCE = 0.3
 # While this share of independent draws is accepted, plain proposals serve.
-GOOD_ENOUGH = 0.55
+_GOOD_ENOUGH = 0.55
 
 
 class Cloud(Value):
@@ -54,6 +56,7 @@ class Tuning(Value):
         drift: The length of Crank-Nicolson steps, up to 1.
         differential: The length of differential steps, in particle differences.
         jumps: The recent mean squared jump of each kind of move.
+        needed: How many moves the last call needed.
     """
 
     most_moves: int
@@ -63,6 +66,17 @@ class Tuning(Value):
     drift: float = 0.5
     differential: float = 0.5
     jumps: tuple[float, ...] = (1.0, 0.0, 0.0)
+    needed: int = 1
+
+    @property
+    def simple(self) -> bool:
+        """Whether each population is one mode, which independent draws cover well."""
+        return self.components == 1 and self.independent > _GOOD_ENOUGH
+
+
+def move_limit(dimension: int) -> int:
+    """The usual `Tuning.most_moves`."""
+    return 16 + 2 * dimension
 
 
 class Moved(NamedTuple):
@@ -99,7 +113,7 @@ def move(
     guides = cloud.theta if guides is None else guides
     watched = np.ones(len(guides), bool) if watched is None else watched
     bends = []
-    if tuning.bent or tuning.independent < GOOD_ENOUGH:
+    if tuning.bent or tuning.independent < _GOOD_ENOUGH:
         bends = list(map(fit_bend, guides))
     tuning = tuning.replace(bent=any(bends))
     if not tuning.bent:
@@ -109,7 +123,8 @@ def move(
         change: Callable[[Bend, np.ndarray], np.ndarray], x: np.ndarray
     ) -> np.ndarray:
         pairs = zip(bends, x, strict=True)
-        return np.stack([change(bend, rows) if bend else rows for bend, rows in pairs])
+        changed = [change(bend, rows) if bend else rows for bend, rows in pairs]
+        return namespace(x).stack(changed)
 
     straight = cloud.replace(theta=each(Bend.straighten, cloud.theta))
     moved = _sweep(
@@ -136,102 +151,71 @@ def _sweep(
     guides: np.ndarray,
 ) -> Moved:
     size = tuning.components
-    if size > 1 or tuning.independent < GOOD_ENOUGH:
+    if size > 1 or tuning.independent < _GOOD_ENOUGH:
         size = mixture.best_size(rng, guides[np.argmax(watched)])
     tuning = tuning.replace(components=size)
     proposals = [mixture.fit(rng, x, size) for x in guides]
-    frames = proposals if size == 1 else list(map(mixture.single, guides))
-    current = score(cloud.values)
-    start = position = _coordinates(frames, cloud.theta, watched)
-    first_score = current[watched]
-    rates: list[float] = []
+    frames = [
+        proposals[index] if size == 1 else mixture.single(guides[index])
+        for index in np.flatnonzero(watched)
+    ]
+    # A device runs as many moves as were last needed, and one more, before it reports.
+    unheard = min(tuning.needed, tuning.most_moves - 1) if on_device() else 0
+    if on_device():
+        proposals = [q.padded(size) for q in proposals]
+    start = Walkers(cloud.theta, cloud.values, score(cloud.values))
+    start, guides, proposals, frames, rows = place(
+        (start, guides, proposals, frames, np.flatnonzero(watched))
+    )
+    current, kinds, reports, heard = start, [], [], 0
     for count in range(tuning.most_moves):
-        kind = _choose_kind(rng, tuning, count)
-        theta, correction = _propose(rng, kind, cloud.theta, guides, proposals, tuning)
-        proposed = Cloud(theta, evaluate(theta))
-        new = score(proposed.values)
-        ratio = weights.difference(new, current) + correction
-        escapes = np.isfinite(new) & ~np.isfinite(current)
-        accept = (ratio > -rng.standard_exponential(ratio.shape)) | escapes
-        cloud, current = proposed.where(accept, cloud), np.where(accept, new, current)
-
-        previous, position = position, _coordinates(frames, cloud.theta, watched)
-        rates.append(float(accept[watched].mean()))
-        jump = np.minimum(((position - previous) ** 2).mean(-1) / 2, 1).mean()
-        tuning = _adapt(tuning, kind, rates[-1], float(jump))
-        memory = max(
-            _correlation(start, position),
-            _correlation(*_ranks(first_score, current[watched])),
+        kinds.append(kind := _choose_kind(rng, tuning, count))
+        step = tuning.drift if kind == DRIFT else tuning.differential
+        theta, correction = propose(
+            rng, current.theta, guides, proposals, step, kind=kind
         )
-        if count and memory < _CORRELATION:
+        values = evaluate(theta)
+        proposed = Walkers(theta, values, score(values))
+        current, report = decide(rng, start, current, proposed, correction, frames, rows)
+        reports.append(report)
+        if count < unheard:
+            continue
+        reports[heard:] = jax.device_get(reports[heard:])
+        for kind, report in dict(
+            zip(kinds[heard:], reports[heard:], strict=True)
+        ).items():
+            tuning = _adapt(tuning, kind, report)
+        heard = len(reports)
+        if _forgotten(tuning, count, reports[-1]):
             break
-    return Moved(cloud, tuning, len(rates), float(np.mean(rates)))
+    done = [_forgotten(tuning, *numbered) for numbered in enumerate(reports)]
+    tuning = tuning.replace(needed=[*done[:-1], True].index(True) + 1)
+    cloud = Cloud(np.asarray(current.theta), np.asarray(current.values))
+    return Moved(cloud, tuning, heard, float(np.mean([x.rate for x in reports])))
+
+
+def _forgotten(tuning: Tuning, count: int, report: Report) -> bool:
+    # One move is enough only where most particles were drawn afresh.
+    return bool(report.memory < _CORRELATION * (1 if count else 1.4 * tuning.simple))
 
 
 def _choose_kind(rng: Rng, tuning: Tuning, count: int) -> int:
     if count == 0:
-        return _INDEPENDENT
+        return INDEPENDENT
     # Each kind reaches places that the others miss, so none is ever dropped.
     if count % 3 == 2:
-        return int(rng.choice([_DRIFT, _DIFFERENTIAL]))
+        return int(rng.choice([DRIFT, DIFFERENTIAL]))
     return int(np.argmax(tuning.jumps))
 
 
-def _propose(
-    rng: Rng,
-    kind: int,
-    theta: np.ndarray,
-    guides: np.ndarray,
-    proposals: list[Mixture],
-    tuning: Tuning,
-) -> tuple[np.ndarray, np.ndarray | float]:
-    """Proposed particles, and the log ratio of the reverse to the forward density."""
-    if kind == _DIFFERENTIAL:
-        pairs = rng.integers(guides.shape[1], size=(2, *theta.shape[:2]))
-        first, second = guides[np.arange(len(guides))[:, None], pairs]
-        # Mixed lengths serve thin ridges and funnels; whole ones jump between modes.
-        length = tuning.differential * np.exp(0.7 * rng.standard_normal(theta.shape[:2]))
-        length = np.where(rng.random(length.shape) < 0.05, 1.0, length)
-        return theta + length[..., None] * (first - second), 0.0
-    new, corrections = np.empty_like(theta), np.empty(theta.shape[:2])
-    for index, (q, x) in enumerate(zip(proposals, theta, strict=True)):
-        independent = kind == _INDEPENDENT
-        new[index] = (
-            q.sample(rng, len(x)) if independent else q.drift(rng, x, tuning.drift)
-        )
-        corrections[index] = q.log_density(x) - q.log_density(new[index])
-    return new, corrections
-
-
-def _adapt(tuning: Tuning, kind: int, rate: float, jump: float) -> Tuning:
-    factor = float(np.exp(2.5 * (rate - _ACCEPTANCE)))
+def _adapt(tuning: Tuning, kind: int, report: Report) -> Tuning:
+    rate, jump = float(report.rate), float(report.jump)
+    factor = math.exp(2.5 * (rate - _ACCEPTANCE))
+    drift = tuning.drift * factor ** (kind == DRIFT)
+    differential = tuning.differential * factor ** (kind == DIFFERENTIAL)
     return tuning.replace(
         jumps=(*tuning.jumps[:kind], jump, *tuning.jumps[kind + 1 :]),
-        independent=rate if kind == _INDEPENDENT else tuning.independent,
-        drift=min(max(tuning.drift * factor ** (kind == _DRIFT), 1e-6), 0.9),
-        differential=min(
-            max(tuning.differential * factor ** (kind == _DIFFERENTIAL), 1e-6), 1.0
-        ),
+        independent=rate if kind == INDEPENDENT else tuning.independent,
+        drift=min(max(drift, 1e-6), 0.9),
+        differential=min(max(differential, 1e-6), 1.0),
     )
-
-
-def _coordinates(
-    frames: list[Mixture], theta: np.ndarray, watched: np.ndarray
-) -> np.ndarray:
-    """Whitened positions, clipped so that a few outliers cannot rule a correlation."""
-    white = [frames[i].whiten(theta[i])[0] for i in np.flatnonzero(watched)]
-    return np.clip(white, -3, 3)
-
-
-def _ranks(*scores: np.ndarray) -> list[np.ndarray]:
-    return [x.argsort(-1).argsort(-1)[..., None].astype(float) for x in scores]
-
-
-def _correlation(start: np.ndarray, end: np.ndarray) -> float:
-    """The largest over the coordinates, each pooled over the populations."""
-    start, end = (x - x.mean(1, keepdims=True) for x in (start, end))
-    products = [
-        np.einsum("cpd,cpd->d", a, b)
-        for a, b in ((start, end), (start, start), (end, end))
-    ]
-    return float((products[0] / np.sqrt(products[1] * products[2] + 1e-300)).max())

@@ -1,6 +1,6 @@
 """A short annealing run that puts another method into the true mode."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,16 +17,37 @@ type Start = Mapping[str, Any] | None
 
 # Without a pilot, this serves until there are draws to judge the step by.
 FIRST_RESOLUTION = Resolution(DEFAULT_SUBSTEPS, 4)
+# For methods that have no budget of their own.
+_BUDGET = 5e6
 
 
 def start(target: Target, rng: Rng) -> Search:
     return _method(target).begin(target, rng)
 
 
-def step(target: Target, state: Search, rng: Rng) -> tuple[Search | Outcome, Info]:
-    """One stage of the pilot, which fills the first third of the progress bar."""
-    result, info = _method(target).step(target, state, rng)
-    return result, info and {**info, "progress": info["progress"] / 3}
+def step[State](
+    target: Target,
+    state: Search,
+    rng: Rng,
+    then: Callable[[Outcome], State],
+    max_simulations: float = _BUDGET,
+) -> tuple[Search | State, Info]:
+    """One stage of the pilot; after the last, the state that `then` makes of its outcome.
+
+    The pilot fills the first third of the progress bar.
+    """
+    found, info = _method(target, max_simulations).step(target, state, rng)
+    info = info and {**info, "progress": info["progress"] / 3}
+    return then(found) if isinstance(found, Outcome) else found, info
+
+
+def with_verdict(outcome: Outcome, pilot: Outcome | None) -> Outcome:
+    """A method sees only where its pilot led it, so it takes on the pilot's doubts."""
+    if pilot is None:
+        return outcome
+    failure = f"in its pilot run, {pilot.failure}" if pilot.failure else outcome.failure
+    misfit = {name: x for name, x in pilot.attrs.items() if name == "misfit"}
+    return outcome.replace(failure=failure, attrs={**outcome.attrs, **misfit})
 
 
 def given_points(
@@ -64,5 +85,6 @@ def cautious_factor(target: Target, rng: Rng) -> np.ndarray:
     return np.diag(0.01 * (upper - lower))
 
 
-def _method(target: Target) -> TMCMC:
-    return TMCMC(particles=population_size(target.dimension, 24), max_simulations=5e6)
+def _method(target: Target, max_simulations: float = _BUDGET) -> TMCMC:
+    particles = population_size(target.dimension, 24)
+    return TMCMC(particles=particles, max_simulations=max_simulations)

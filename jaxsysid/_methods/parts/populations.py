@@ -14,6 +14,7 @@ from . import moves, weights
 from .level import Level, add_terms, raise_exponent
 from .mixture import Mixture
 from .moves import Cloud, Evaluate, Tuning
+from .placement import namespace
 
 type Path = Literal["data", "likelihood", "nearby"]
 
@@ -81,13 +82,10 @@ def _evaluate(
     values = target.evaluate(theta, resolution, level.edges)
     if origin is None:
         return values
-    start = origin.log_density(theta.reshape(-1, target.dimension)).reshape(
-        theta.shape[:-1]
-    )
-    excess = weights.difference(start, values[..., 0])
-    return np.stack(
-        [values[..., 0], excess, weights.difference(values[..., 2], excess)], -1
-    )
+    start = origin.log_density(theta.reshape(-1, target.dimension))
+    excess = weights.difference(start.reshape(theta.shape[:-1]), values[..., 0])
+    columns = values[..., 0], excess, weights.difference(values[..., 2], excess)
+    return namespace(theta).stack(columns, -1)
 
 
 def population_size(dimension: int, per_parameter: int = 32) -> int:
@@ -106,7 +104,9 @@ def start(
 ) -> Populations:
     """`shape = (populations, particles)` first draws, all with some likelihood."""
     # With fewer samples than parameters, exact fits would make the posterior a funnel.
+    # So would the exact zeros that a sensor gives before anything moves.
     opening = math.ceil(1.5 * target.dimension * target.length / target.survey.width)
+    opening += target.survey.still
     level = Level(0, min(opening, target.length) if path == "data" else target.length)
     theta = np.empty((shape[0], 0, target.dimension))
     values = np.empty((shape[0], 0, 3))
@@ -208,12 +208,13 @@ def resample_and_move(
     rng: Rng,
     state: Populations,
     log_weights: np.ndarray,
-    evaluate: Evaluate,
+    evaluate: Evaluate | None,
     resample: bool = True,
 ) -> tuple[Populations, Info]:
     """Make weighted particles at `state.level` equally weighted and distinct.
 
     Without `resample` every particle stays, and the weights only shape the proposals.
+    Without `evaluate` none is moved, which suits independent draws.
     """
     kept = weights.effective_size(log_weights[state.watched]).min()
     survivors = np.isfinite(log_weights[state.watched]).sum(-1).min()
@@ -221,16 +222,14 @@ def resample_and_move(
     if state.extinct:
         return state, {}
     chosen = state.cloud.take(weights.resample(rng, log_weights))
+    info = {"ess": kept / max(survivors, 1), "log_evidence": state.log_evidence}
+    if evaluate is None:
+        return state.replace(cloud=chosen), info | {"moves": 0}
     cloud, score = chosen if resample else state.cloud, state.level.score
     moved = moves.move(
         rng, cloud, evaluate, score, state.tuning, state.watched, chosen.theta
     )
-    info = {
-        "ess": kept / max(survivors, 1),
-        "moves": moved.moves,
-        "acceptance": moved.acceptance,
-        "log_evidence": state.log_evidence,
-    }
+    info |= {"moves": moved.moves, "acceptance": moved.acceptance}
     return state.replace(cloud=moved.cloud, tuning=moved.tuning), info
 
 
@@ -245,11 +244,13 @@ def bridge(
     def between(theta: np.ndarray) -> np.ndarray:
         before = old(theta)
         gain = weights.difference(new(theta), before)
-        return np.stack([np.zeros_like(gain), before, gain], -1)
+        xp = namespace(gain)
+        return xp.stack([xp.zeros_like(gain), before, gain], -1)
 
     def beyond(theta: np.ndarray) -> np.ndarray:
         after = new(theta)
-        return np.stack([np.zeros_like(after), after, np.zeros_like(after)], -1)
+        xp = namespace(after)
+        return xp.stack([xp.zeros_like(after), after, xp.zeros_like(after)], -1)
 
     theta = state.cloud.theta
     crossing = state.replace(cloud=Cloud(theta, between(theta)), level=Level(0, 1))

@@ -6,22 +6,23 @@ change in the log evidence.
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from ..._dynamics.control import Resolution
 from ..._target.target import Target
 from ..base import Outcome, Rng
-from . import populations, weights
+from . import leap, populations, weights
 from .level import Level
-from .moves import Cloud, Tuning
+from .moves import Cloud, Tuning, move_limit
 from .populations import Populations
 
 LIMIT = Resolution(substeps=256, lead_in=256)
 
 # The change that is allowed on the way, and at the end.
 ROUGH, QUIET = 0.5, 0.07
-_PROBES = 128
+_PROBES = 64
 _OPENING_TERMS = 64
 
 
@@ -30,15 +31,17 @@ def initial(target: Target, rng: Rng) -> Resolution:
     resolution = Resolution()
     if "substeps" not in target.program.adjustable:
         return resolution
-    theta = target.draw_prior(rng, 2 * _PROBES)
+    theta = target.draw_prior(rng, 4 * _PROBES)
     opening = [min(_OPENING_TERMS, target.length)]
 
+    @cache
     def sound(substeps: int) -> float:
         values = target.evaluate(theta, resolution._replace(substeps=substeps), opening)
         return float(np.isfinite(values[:, 1]).mean())
 
-    best = sound(64)
-    substeps = next((n for n in (1, 4, 16) if sound(n) >= 0.8 * best), 64)
+    substeps = next(
+        (n for n in (1, 4, 16) if sound(n) >= 0.8 or sound(n) >= 0.8 * sound(64)), 64
+    )
     return resolution._replace(substeps=substeps)
 
 
@@ -91,7 +94,7 @@ def settle_draws(
     """`settle` for posterior draws `(n, d)` that some other method has made."""
     level = Level(target.length, target.length)
     cloud = Cloud(theta[None], target.evaluate(theta[None], resolution, level.edges))
-    tuning = Tuning(16 + 2 * target.dimension)
+    tuning = Tuning(move_limit(target.dimension))
     state = Populations(cloud, level, np.zeros(1), resolution, tuning, "data")
     state, error = settle(target, state, rng, 0.4)
     return state.cloud.theta[0], state.resolution, error
@@ -148,6 +151,8 @@ def _carry(
     target: Target, state: Populations, rng: Rng, ess: float, resolution: Resolution
 ) -> Populations:
     """The populations at another resolution. Plain reweighting would collapse them."""
+    if landed := leap.to_resolution(target, state, resolution, rng, ess):
+        return populations.resample_and_move(rng, *landed, None)[0]
 
     def density(resolution: Resolution) -> Callable[[np.ndarray], np.ndarray]:
         edges = state.level.edges

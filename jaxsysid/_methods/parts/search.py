@@ -1,6 +1,7 @@
 """The attempts that annealing methods make until their populations agree."""
 
 import abc
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from ..base import (
 )
 from . import populations, refinement, verdict
 from .mixture import Mixture
+from .moves import move_limit
 from .populations import Path, Populations
 from .verdict import Finisher
 
@@ -132,11 +134,9 @@ class AbstractSearch(AbstractMethod[Search]):
         origin: Mixture | None = None,
     ) -> Populations:
         """New populations, drawn from the prior or, on the nearby path, from `origin`."""
-        particles = (
-            self.particles or populations.population_size(target.dimension)
-        ) * 2**doublings
-        most_moves = (16 + 2 * target.dimension) * (1 + doublings)
-        shape = self.populations, particles
+        particles = self.particles or populations.population_size(target.dimension)
+        most_moves = move_limit(target.dimension) * (1 + doublings)
+        shape = self.populations, particles * 2**doublings
         return populations.start(target, rng, shape, path, resolution, most_moves, origin)
 
     @property
@@ -157,35 +157,48 @@ class AbstractSearch(AbstractMethod[Search]):
         ):
             return _attempt(state, self.start(target, rng, "likelihood", resolution))
 
-        leaders, best, failure = [], None, "every population met a zero likelihood"
-        if state.finishers:
-            leaders, failure = verdict.leaders(
-                target, rng, state.finishers, resolution, self.populations
+        outcome, best = self._judge(target, state, rng)
+        if isinstance(outcome, Outcome):
+            outcome = outcome.replace(
+                attrs={**outcome.attrs, "misfit": int(state.misfit)}
             )
-            best = verdict.cover([leader.theta for leader in leaders])
-        if leaders and not failure:
-            outcome = self.finish(target, rng, leaders, resolution)
-            if not outcome.failure:
-                outcome = outcome.replace(
-                    attrs={**outcome.attrs, "misfit": int(state.misfit)}
-                )
-                return refinement.with_solver_error(outcome, state.solver_error)
-            # The draws may have strayed into a better mode than any population holds.
-            best = verdict.cover([*(leader.theta for leader in leaders), *outcome.theta])
-            failure = outcome.failure
-        failure += _MISFIT_ADVICE if state.misfit else _ADVICE
+            return refinement.with_solver_error(outcome, state.solver_error)
+        failure = outcome + (_MISFIT_ADVICE if state.misfit else _ADVICE)
+        return self._retry(target, state, rng, best) or self._give_up(state, rng, failure)
+
+    def _judge(
+        self, target: Target, state: Search, rng: Rng
+    ) -> tuple[Outcome | str, list[np.ndarray]]:
+        """The answer, or why there is none yet; and draws from the best modes so far."""
+        if not state.finishers:
+            return "every population met a zero likelihood", []
+        resolution = state.current.resolution
+        leaders, failure = verdict.leaders(
+            target, rng, state.finishers, resolution, self.populations
+        )
+        best = [leader.theta for leader in leaders]
+        if failure:
+            return failure, best
+        outcome = self.finish(target, rng, leaders, resolution)
+        # The draws may have strayed into a better mode than any population holds.
+        return outcome.failure or outcome, [*best, *outcome.theta]
+
+    def _retry(
+        self, target: Target, state: Search, rng: Rng, best: list[np.ndarray]
+    ) -> Search | None:
+        """The next attempt, unless enough have been made."""
+        start = partial(self.start, target, rng, resolution=state.current.resolution)
         # A search nearby ends by agreeing on some mode. That is an answer only for a
         # model that fits badly, whose likelihood has many peaks and no true one.
         nearby = best and state.retries and state.misfit and self.anneal == "auto"
-        if best and nearby and state.retries <= len(_NEARBY_DOUBLINGS):
-            doublings, origin = _NEARBY_DOUBLINGS[state.retries - 1], best.neighbourhood()
-            current = self.start(target, rng, "nearby", resolution, doublings, origin)
+        if nearby and state.retries <= len(_NEARBY_DOUBLINGS):
+            doublings = _NEARBY_DOUBLINGS[state.retries - 1]
+            origin = verdict.cover(best).neighbourhood()
+            current = start("nearby", doublings=doublings, origin=origin)
         elif not nearby and state.retries < _MOST_DOUBLINGS:
-            current = self.start(
-                target, rng, self.first_path, resolution, state.retries + 1
-            )
+            current = start(self.first_path, doublings=state.retries + 1)
         else:
-            return self._give_up(state, rng, failure)
+            return None
         return _attempt(state, current).replace(retries=state.retries + 1)
 
     def _collect(self, target: Target, state: Search, rng: Rng) -> Search:

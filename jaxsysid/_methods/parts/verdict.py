@@ -11,7 +11,7 @@ from . import importance, mixture, moves, weights
 from .agreement import agrees, with_density
 from .importance import LogDensity
 from .mixture import Mixture
-from .moves import Cloud, Tuning
+from .moves import Cloud, Tuning, move_limit
 from .populations import Populations
 
 # A population this far below the best evidence is in a mode that does not matter.
@@ -86,7 +86,7 @@ def by_importance(
     """
     (chains, draws), density = shape, log_posterior(target, resolution)
     particles = np.concatenate([leader.theta for leader in leaders])
-    found = importance.estimate(rng, density, particles, 2 * max(chains * draws, 2000))
+    found = importance.estimate(rng, density, particles, max(chains * draws, 600))
     if not found.reliable:
         outcome = by_moves(target, rng, leaders, resolution, shape)
         log_evidence, error = importance.bridge_evidence(rng, density, outcome.theta)
@@ -102,9 +102,9 @@ def by_importance(
     annealed = float(np.median([leader.log_evidence for leader in agreeing or leaders]))
     if annealed > found.log_evidence + 2 + target.dimension / 2:
         failure = failure or "annealing found more evidence than importance sampling did"
-    attrs = {"annealed_log_evidence": annealed, **found.attrs}
-    evidence = found.log_evidence, found.standard_error
-    return Outcome(found.draws(rng, chains, draws), resolution, failure, *evidence, attrs)
+    outcome = found.outcome(rng, resolution, chains, draws)
+    attrs = {"annealed_log_evidence": annealed, **outcome.attrs}
+    return outcome.replace(failure=failure, attrs=attrs)
 
 
 def by_moves(
@@ -123,7 +123,7 @@ def by_moves(
     def evaluate(theta: np.ndarray) -> np.ndarray:
         return target.evaluate(theta, resolution)
 
-    cloud, tuning = Cloud(theta, evaluate(theta)), Tuning(16 + 2 * target.dimension)
+    cloud, tuning = Cloud(theta, evaluate(theta)), Tuning(move_limit(target.dimension))
     rounds = []
     for _ in range(8):
         cloud, tuning, *_ = moves.move(rng, cloud, evaluate, lambda v: v.sum(-1), tuning)

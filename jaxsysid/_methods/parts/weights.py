@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..base import Rng
+from .placement import namespace
 
 
 def log_mean(log_weights: np.ndarray) -> np.ndarray:
@@ -78,10 +79,17 @@ def pareto_k(log_weights: np.ndarray) -> float:
     return float(np.log1p(-(normalise(profile) @ rates) * excess).mean())
 
 
+def probability_errors(probabilities: np.ndarray, log_errors: np.ndarray) -> np.ndarray:
+    """The errors of normalised weights whose logarithms have these, to first order."""
+    jacobian = np.diag(probabilities) - np.outer(probabilities, probabilities)
+    return np.linalg.norm(jacobian * log_errors, axis=1)
+
+
 def difference(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     """The log ratio of two densities: `-inf` wherever either is zero."""
-    possible = np.isfinite(new) & np.isfinite(old)
-    return np.subtract(new, old, out=np.full(possible.shape, -np.inf), where=possible)
+    xp = namespace(new)
+    possible = xp.isfinite(new) & xp.isfinite(old)
+    return xp.where(possible, new - xp.where(possible, old, 0.0), -np.inf)
 
 
 def _scaled(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

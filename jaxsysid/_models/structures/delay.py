@@ -27,20 +27,22 @@ def delayed(response: Array, seconds: Any, record: Record, bound: int) -> Array:
 
 
 def _shifted(series: Array, samples: Any, periodic: bool) -> Array:
+    # The series is continued far enough that a few whole samples of delay are exact too.
+    spare = 0 if periodic else _REACH
     if periodic:
         before, after = series[-_REACH:], series[:_REACH]
     else:
         # The polynomial through the outermost samples continues the series at each end.
-        outwards = _lagrange(_NODES[:_REACH] - _REACH)
+        outwards = _lagrange(np.arange(-_REACH - spare, 0) - _REACH)
         before = outwards @ series[: len(_NODES)]
         after = outwards[::-1, ::-1] @ series[-len(_NODES) :]
     padded, whole = jnp.concatenate([before, series, after]), jnp.round(samples)
     weights = _lagrange(jnp.atleast_1d(whole - samples))[0]
     between = sum(
-        weight * lax.slice_in_dim(padded, start, start + len(series))
+        weight * lax.slice_in_dim(padded, start, start + len(series) + 2 * spare)
         for start, weight in enumerate(weights)
     )
-    rows = jnp.arange(len(series)) - whole.astype(int)
+    rows = jnp.arange(len(series)) + spare - whole.astype(int)
     return jnp.take(between, rows, 0, mode="wrap" if periodic else "clip")
 
 

@@ -27,8 +27,8 @@ class AbstractMeasured(eqx.Module):
         offset: What the sensor reads at zero.
         gain: Its calibration; -1 for a reversed sensor.
         delay: How late the output is against the input, in seconds. Unless the record
-            is periodic, nothing is known of the response before it, so `skip` as many
-            samples as the delay may last.
+            is periodic, the response before it is extrapolated, so `skip` as many
+            samples as a longer delay than one or two may last.
         skip: How many samples at the start are simulated but not scored.
     """
 

@@ -1,0 +1,58 @@
+"""The kernel that sums a program's log likelihood over stretches of the record."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.custom_batching import custom_vmap
+
+from .._dynamics import hardware
+from .._dynamics.control import Resolution
+from .survey import merged_terms
+
+# Log densities beyond this count as failures, so that their sums cannot overflow.
+_IMPOSSIBLE = 1e270
+
+
+@cache
+def segment_sums(reach: int) -> Callable[..., Array]:
+    """For `Rows`: the log prior, and the sums between edges among the first terms.
+
+    Its setting is the resolution, the samples to simulate, and then the edges.
+    """
+
+    def kernel(shared: Any, setting: Array, theta: Array) -> Array:
+        staged, gaps = shared
+        found = staged(theta, Resolution(setting[0], setting[1]), setting[2])
+        add = _masked_sums if hardware.on_accelerator() else _running_sums
+        sums = add(merged_terms(found, gaps)[:reach], setting[3:])
+        values = jnp.append(found.log_prior, sums)
+        return jnp.where(jnp.abs(values) < _IMPOSSIBLE, values, -jnp.inf)
+
+    return kernel
+
+
+def _masked_sums(terms: Array, edges: Array) -> Array:
+    index = jnp.arange(len(terms))
+    inside = (edges[:-1, None] <= index) & (index < edges[1:, None])
+    return jnp.where(inside, terms, 0).sum(-1)
+
+
+_running_sums = custom_vmap(_masked_sums)
+
+
+@_running_sums.def_vmap
+def _over_a_batch(
+    size: int, batched: Any, terms: Array, edges: Array
+) -> tuple[Array, bool]:
+    """Time is the slow axis of a simulation's output, so keep it so to the end."""
+    # XLA cannot move a transposition past a reversal. It therefore computes the terms
+    # in this order, along contiguous vectors of particles, and three times faster.
+    backwards, edges = terms.T[::-1], terms.shape[1] - edges
+
+    def segment(ends: tuple[Array, Array]) -> Array:
+        return lax.fori_loop(*ends, lambda row, x: x + backwards[row], jnp.zeros(size))
+
+    return lax.map(segment, (edges[1:], edges[:-1])).T, True
