@@ -111,6 +111,25 @@ def test_an_implicit_solver_takes_a_stiff_system_in_any_units(scale):
     record = jsi.Record(u=scale * np.sin(t), t=t)
     found = jsi.simulate(stiff, record, (scale, scale), solver=diffrax.Kvaerno5())
     np.testing.assert_allclose(np.array(found) / scale, expected, atol=1e-5)
+    with control(resolution=Resolution(1)):
+        found = jsi.simulate(stiff, record, (scale, scale), solver=diffrax.Kvaerno5())
+    np.testing.assert_allclose(np.array(found) / scale, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("solver", "order"), [(diffrax.Kvaerno3(), 3), (diffrax.Kvaerno5(), 5)]
+)
+def test_equal_implicit_steps_have_their_order(solver, order):
+    def field(t, x, u):
+        return x[1], jnp.cos(2 * t) - 0.1 * x[1] - x[0] - x[0] ** 3 - x[2], x[0] - x[2]
+
+    record, x0 = jsi.Record(t=0.4 * np.arange(20)), (1.0, 0.0, 0.0)
+    exact, errors = np.array(jsi.simulate(field, record, x0, substeps=64)), []
+    for substeps in (4, 8):
+        with control(resolution=Resolution(substeps)):
+            found = jsi.simulate(field, record, x0, solver=solver)
+        errors.append(np.abs(np.array(found) - exact).max())
+    assert np.log2(errors[0] / errors[1]) == pytest.approx(order, abs=0.3)
 
 
 def test_adaptive_steps_have_both_gradient_modes():

@@ -17,7 +17,7 @@ type Rate = Callable[[ArrayLike, State], State]
 
 
 def cross_interval(
-    tableau: diffrax.ButcherTableau,
+    step: Callable[..., State],
     rate: Rate,
     state: State,
     width: Array,
@@ -31,13 +31,13 @@ def cross_interval(
     fraction = 1 / substeps  # pyright: ignore[reportOperatorIssue]
 
     def substep(index: ArrayLike, state: State) -> State:
-        return _step(tableau, rate, state, index * fraction, fraction, width * fraction)
+        return step(rate, state, index * fraction, fraction, width * fraction)
 
     count = substeps if active is None else active * substeps
     return lax.fori_loop(0, count, substep, state)
 
 
-def _step(
+def step(
     tableau: diffrax.ButcherTableau,
     rate: Rate,
     state: State,
@@ -45,15 +45,19 @@ def _step(
     fraction: ArrayLike,
     duration: Array,
 ) -> State:
+    """One step that covers `fraction` of an interval from `start`, and lasts `duration`."""
     # Trailing stages without weight serve only the error estimate.
     weights = np.trim_zeros(tableau.b_sol, "b")
-    # Without barriers a CPU computes every stage again for each entry of the state.
-    keep = tuple if hardware.on_accelerator() else lax.optimization_barrier
-    slopes = [keep(rate(start, state))]
+    slopes = [kept(rate(start, state))]
     for row, node in zip(tableau.a_lower[: len(weights) - 1], tableau.c, strict=False):
         stage = _advance(state, duration, row, slopes)
-        slopes.append(keep(rate(start + float(node) * fraction, stage)))
+        slopes.append(kept(rate(start + float(node) * fraction, stage)))
     return _advance(state, duration, weights, slopes)
+
+
+def kept(values: State) -> State:
+    """Without a barrier, a CPU computes these again for each result that needs them."""
+    return values if hardware.on_accelerator() else lax.optimization_barrier(values)
 
 
 def _advance(

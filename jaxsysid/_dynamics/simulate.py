@@ -14,7 +14,7 @@ from numpyro.primitives import apply_stack
 
 from .._records import hold
 from .._records.record import Record
-from . import general_solver, runge_kutta
+from . import general_solver, implicit, runge_kutta
 from .control import SIMULATE, Control, Horizon, Resolution
 from .initial_state import in_program, sample_initial_state
 from .runge_kutta import State
@@ -72,7 +72,10 @@ def simulate(
     x0, resolution, settings = prepare(
         record, x0, substeps or (None if stepsize_controller is None else 1), lead_in
     )
-    cross = _interval_solver(solver or diffrax.Tsit5(), stepsize_controller)
+    refined = bool(settings.resolution) and not substeps and stepsize_controller is None
+    cross = _interval_solver(
+        solver or diffrax.Tsit5(), stepsize_controller, Layout.of(x0).split(x0), refined
+    )
     result = _integrate(field, output, record, x0, cross, resolution, settings.horizon)
     return without_failures(result, settings)
 
@@ -134,11 +137,19 @@ def check_arguments(record: Record, solver: Any, **counts: Any) -> None:
 def _interval_solver(
     solver: diffrax.AbstractSolver,
     controller: diffrax.AbstractStepSizeController | None,
+    state: State,
+    refined: bool,
 ) -> Callable[..., State]:
-    if isinstance(solver, diffrax.AbstractERK) and controller is None:
-        assert isinstance(solver.tableau, diffrax.ButcherTableau)
-        return partial(runge_kutta.cross_interval, solver.tableau)
-    return partial(general_solver.cross_interval, solver, controller)
+    """`refined` says that a handler checks the step, so no solver need control it."""
+    few = len(state) <= implicit.MOST_STATES and not any(x.ndim for x in state)
+    if controller is None and isinstance(solver, diffrax.AbstractERK):
+        step = runge_kutta.step
+    elif refined and few and isinstance(solver, diffrax.AbstractESDIRK):
+        step = implicit.step
+    else:
+        return partial(general_solver.cross_interval, solver, controller)
+    assert isinstance(solver.tableau, diffrax.ButcherTableau)
+    return partial(runge_kutta.cross_interval, partial(step, solver.tableau))
 
 
 def _integrate(

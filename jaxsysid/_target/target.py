@@ -21,7 +21,8 @@ MAX_SAMPLES = 5_000_000
 SEGMENTS = 8
 # Short prefixes of a long record get kernels of their own, as the cost of an evaluation
 # has a part that grows with the kernel's length, however little is simulated.
-_SHORTEST, _GROWTH = 64, 8
+# Below this length, another kernel would not repay its compilation.
+_SHRINKAGE, _WORTH_CUTTING = 6, 1200
 _POPULATION = 512
 
 
@@ -138,12 +139,9 @@ class Target:
                 f"The site {self.program.noise_free[0]!r} is a Delta, whose likelihood "
                 "is zero almost everywhere. Give it noise, or use an ABC method."
             )
-        reach = _SHORTEST
-        while reach < terms:
-            reach *= _GROWTH
-        # A kernel of its own must save more than its compilation takes.
-        if 4 * reach > self.length or self.length < 1500:
-            reach = self.length
+        reach = self.length
+        while reach >= _WORTH_CUTTING and reach // _SHRINKAGE >= terms:
+            reach //= _SHRINKAGE
         if (reach, fixed) not in self._kernels:
             bound = self.survey.horizon(reach)
             staged = self._stage(bound, fixed) if fixed or bound < WHOLE else self.staged

@@ -12,7 +12,8 @@ from . import weights
 from .placement import namespace
 
 _ITERATIONS = 10
-_SIZES = (1, 2, 4, 7, 12, 24, 48)
+MOST_COMPONENTS = 48
+_SIZES = (1, 2, 4, 7, 12, 24, MOST_COMPONENTS)
 
 
 @jax.tree_util.register_dataclass

@@ -23,6 +23,7 @@ type Path = Literal["data", "likelihood", "nearby"]
 _BEHIND = 25.0
 _MOST_PRIOR_DOUBLINGS = 7
 _MOST_BRIDGE_STAGES = 40
+_MOST_CATCH_UPS = 30
 
 
 class Populations(Value):
@@ -226,11 +227,28 @@ def resample_and_move(
     if evaluate is None:
         return state.replace(cloud=chosen), info | {"moves": 0}
     cloud, score = chosen if resample else state.cloud, state.level.score
-    moved = moves.move(
-        rng, cloud, evaluate, score, state.tuning, state.watched, chosen.theta
-    )
-    info |= {"moves": moved.moves, "acceptance": moved.acceptance}
-    return state.replace(cloud=moved.cloud, tuning=moved.tuning), info
+    tuning, count = state.tuning, 0
+    # In equilibrium, moves leave the mean log density as it is. Where it rises, the
+    # particles lag behind in a funnel, and would be left in a false mode of their own.
+    for errors in (3, *[1] * _MOST_CATCH_UPS):
+        before = score(chosen.values[state.watched])
+        moved = moves.move(
+            rng, cloud, evaluate, score, tuning, state.watched, chosen.theta
+        )
+        chosen = cloud = moved.cloud
+        tuning, count = moved.tuning, count + moved.moves
+        if not _rose(before, score(cloud.values[state.watched]), errors):
+            break
+    info |= {"moves": count, "acceptance": moved.acceptance}
+    return state.replace(cloud=cloud, tuning=tuning), info
+
+
+def _rose(before: np.ndarray, after: np.ndarray, errors: float) -> bool:
+    """Whether any population's log density rose by so many standard errors."""
+    if not np.isfinite(after).all():
+        return False
+    gain = after.mean(-1) - before.mean(-1)
+    return bool((gain > errors * after.std(-1) * np.sqrt(3.5 / after.shape[-1])).any())
 
 
 def bridge(

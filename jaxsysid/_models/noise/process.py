@@ -158,7 +158,7 @@ class KalmanFilter(AbstractSequential):
         def substep(index: Any, belief: Belief) -> Belief:
             def move(state: Array) -> Array:
                 moved = runge_kutta.cross_interval(
-                    diffrax.Tsit5.tableau,
+                    partial(runge_kutta.step, diffrax.Tsit5.tableau),
                     lambda part, x: rate((index + part) / substeps, x),
                     self._unflatten(state),
                     width,
