@@ -71,7 +71,9 @@ def run_problem(study, case, entries, options, results):
     problem = PROBLEMS[case]()
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join([str(HERE), str(HERE.parent / "tests")]),
+            "PYTHONPATH": os.pathsep.join(
+                map(str, [HERE, HERE.parent, HERE.parent / "tests"])
+            ),
             "JAX_ENABLE_COMPILATION_CACHE": str(study == "cache"),
             "XDG_CACHE_HOME": cache,
             "MPLCONFIGDIR": matplotlib.get_cachedir(),

@@ -63,8 +63,8 @@ def test_moves_report_to_the_host_once(shape_for, monkeypatch):
 
 @pytest.mark.parametrize(
     ("problem", "method"),
-    [("banana", jsi.Annealing()), ("two modes", jsi.NestedSampling())],
-    ids=["banana", "two modes"],
+    [("banana", jsi.TMCMC()), ("linear 2", jsi.NestedSampling(pilot=False))],
+    ids=["banana", "linear 2"],
 )
 def test_moves_on_the_device_find_known_answers(shape_for, problem, method):
     shape_for(True)
@@ -72,8 +72,7 @@ def test_moves_on_the_device_find_known_answers(shape_for, problem, method):
     found = errors(fit, KNOWN[problem].answer())
     assert fit.attrs["converged"]
     assert max(found["mean"], found["sd"]) < 0.15
-    if "log_evidence" in fit.attrs:
-        assert abs(found["evidence"]) < 4 * fit.attrs["log_evidence_se"]
+    assert abs(found["evidence"]) < 4 * fit.attrs["log_evidence_se"]
 
 
 def test_a_fit_is_the_same_in_either_shape(shape_for):

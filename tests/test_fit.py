@@ -54,7 +54,7 @@ def test_arviz_takes_the_result_as_it_is(fit):
 
 
 def test_results_with_different_histories_survive_netcdf(fit, tmp_path):
-    other = jsi.fit(mean_model, Y)
+    other = jsi.fit(mean_model, Y, method=jsi.TMCMC(ess=0.95))
     assert other.stages.sizes["stage"] != fit.stages.sizes["stage"]
     for index, tree in enumerate([fit, other]):
         tree.to_netcdf(tmp_path / f"{index}.nc")

@@ -179,3 +179,8 @@ def test_process_noise_is_recovered_from_a_nonlinear_system():
 def test_bad_arguments_are_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_student_noise_draws_follow_its_density():
+    draws = noise.StudentT(2.0, 3.0)(np.full(20000, 5.0)).sample(jax.random.key(0))
+    assert stats.kstest(draws, stats.t(3, 5, 2).cdf).pvalue > 0.001

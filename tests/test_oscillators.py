@@ -6,7 +6,13 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from oscillators import OSCILLATORS, Oscillator, errors, linear
-from problems import CUBIC_QUINTIC, cubic_quintic, cubic_quintic_record, silverbox_scores
+from problems import (
+    CUBIC_QUINTIC,
+    cubic_quintic,
+    cubic_quintic_record,
+    silverbox_duffing,
+    silverbox_scores,
+)
 from scipy import signal, special
 
 import jaxsysid as jsi
@@ -104,3 +110,13 @@ def test_silverbox(published):
     scores = silverbox_scores(published)
     assert scores["k"] == pytest.approx(0.990, rel=0.01)
     assert scores["arrow_mV"] <= 0.42
+
+
+def test_populations_keep_up_as_the_noise_level_falls(published):
+    """Wide priors on clean data make a funnel, down which particles are slow to move."""
+    path = published / "silverbox" / "SNLS80mV.mat"
+    record = jsi.read(path, inputs="V1", outputs="V2", dt=2**14 / 1e7)[49278:49478]
+    fit = jsi.fit(silverbox_duffing, record)
+    assert fit.stages["attempt"].max() == 1
+    # The benchmark's residual is about a third of a millivolt.
+    assert fit.posterior["sigma"].mean() < 5e-4

@@ -121,6 +121,8 @@ def test_a_sensor_has_a_gain_an_offset_and_a_delay(delay):
     known = slice(round(max(delay, 0) / 0.01), None)
     expected = 5 - 2 * np.cos(30 * (TIMES - delay))
     np.testing.assert_allclose(found[known], expected[known], atol=1e-4)
+    # The samples before that are extrapolated.
+    np.testing.assert_allclose(found, expected, atol=0.02)
 
 
 def test_a_rig_adds_the_inertia_of_what_moves():

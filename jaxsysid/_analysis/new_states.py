@@ -10,7 +10,8 @@ from numpyro.primitives import Messenger
 
 from .._dynamics.control import Resolution
 from .._methods.base import Rng
-from .._methods.parts import moves, populations
+from .._methods.parts import moves
+from .._methods.parts.bridge import bridge
 from .._methods.parts.level import Level
 from .._methods.parts.moves import Cloud, Evaluate, Tuning
 from .._methods.parts.populations import Populations
@@ -62,9 +63,7 @@ def infer_states(
     )
     while terms < seen and not run.extinct:
         before, terms = terms, min(max(2 * terms, 2), seen)
-        run = populations.bridge(
-            rng, run, density(theta[0], before), density(theta[0], terms), 0.5
-        )
+        run = bridge(rng, run, density(theta[0], before), density(theta[0], terms), 0.5)
     if run.extinct:
         raise NoStateFits(
             "No initial state within its prior explains the given outputs. Widen the "

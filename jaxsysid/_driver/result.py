@@ -24,7 +24,7 @@ from .._target.summary import Summary, summarise
 from .._target.target import Target
 
 FORMAT_VERSION = 1
-_PRIOR_DRAWS = 1000
+_PRIOR_DRAWS = 2000
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 
 

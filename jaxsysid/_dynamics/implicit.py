@@ -34,7 +34,7 @@ def step(
     assert tableau.a_diagonal is not None
     rows = [*tableau.a_lower, tableau.b_sol]
     # Entry j of column i is the weight of stage i's slope in the j-th stage after it.
-    columns = np.array(
+    columns = jnp.array(
         [[row[i] for row in rows[i:]] + [0.0] * i for i in range(len(rows))]
     )
 
@@ -56,7 +56,7 @@ def step(
         return (solved, add([*later, known], column, slope)), None
 
     sums = add([state] * len(rows), columns[0], rate(start, state))
-    stages = tableau.c, tableau.a_diagonal[1:], columns[1:]
+    stages = jnp.array(tableau.c), jnp.array(tableau.a_diagonal[1:]), columns[1:]
     (_, sums), _ = lax.scan(stage, (state, sums), stages)
     return sums[0]
 

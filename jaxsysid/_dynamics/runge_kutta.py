@@ -45,7 +45,7 @@ def step(
     fraction: ArrayLike,
     duration: Array,
 ) -> State:
-    """One step that covers `fraction` of an interval from `start`, and lasts `duration`."""
+    """One step over `fraction` of an interval from `start`, which lasts `duration`."""
     # Trailing stages without weight serve only the error estimate.
     weights = np.trim_zeros(tableau.b_sol, "b")
     slopes = [kept(rate(start, state))]

@@ -16,20 +16,20 @@ from .._target import sites
 from .._target.staging import Staged
 from .._target.target import Target
 from .base import CHAINS, DRAWS, AbstractMethod, Info, Outcome, Rng, Value, check_count
-from .parts import importance, mixture, weights
+from .parts import importance, weights
 from .parts.mixture import Mixture
 
-_MOST_ROUNDS = 6
+# Importance sampling gives up at this many times the effective size that is wanted.
+_MOST_WASTE = 40
 
 
-class Refit(Value):
-    """The proposal for the other parameters, and how often it has been refitted."""
+class Peak(Value):
+    """Laplace's approximation for the parameters beside the weights."""
 
     proposal: Mixture
-    rounds: int = 0
 
 
-class Conjugate(AbstractMethod[Refit]):
+class Conjugate(AbstractMethod[Peak]):
     """Bayesian linear regression, for `PolynomialNARX`, `GPNARX` and their like.
 
     The observations must be normal, with one-step means that are linear in one site,
@@ -53,12 +53,12 @@ class Conjugate(AbstractMethod[Refit]):
         check_count("effective_size", self.effective_size, 20)
         check_count("draws", self.draws)
 
-    def begin(self, problem: Target, rng: Rng) -> Refit:
+    def begin(self, problem: Target, rng: Rng) -> Peak:
         regression = _Regression(problem, self.site)
         start = np.median(problem.draw_prior(rng, 256), 0)[regression.others]
         regression.check(rng, start)
         if not len(start):
-            return Refit(Mixture(np.ones(1), start[None], np.zeros((1, 0, 0))))
+            return Peak(Mixture(np.ones(1), start[None], np.zeros((1, 0, 0))))
 
         def loss(others: np.ndarray) -> float:
             return min(-regression.solve(others).log_marginal, 1e100)
@@ -66,11 +66,9 @@ class Conjugate(AbstractMethod[Refit]):
         # Without gradients, as they would have to pass through the factorisation.
         options = {"final_tr_radius": 1e-3, "maxfev": 150 * len(start)}
         peak = minimize(loss, start, method="COBYQA", options=options).x
-        return Refit(Mixture(np.ones(1), peak[None], _spread(loss, peak)[None]))
+        return Peak(Mixture(np.ones(1), peak[None], _spread(loss, peak)[None]))
 
-    def step(
-        self, problem: Target, state: Refit, rng: Rng
-    ) -> tuple[Refit | Outcome, Info]:
+    def step(self, problem: Target, state: Peak, rng: Rng) -> tuple[Peak | Outcome, Info]:
         regression, proposal = _Regression(problem, self.site), state.proposal
         if not proposal.dimension:
             exact = regression.solve(np.zeros(0))
@@ -78,36 +76,28 @@ class Conjugate(AbstractMethod[Refit]):
             shaped = theta.reshape(CHAINS, self.draws, -1)
             return Outcome(shaped, Resolution(), "", exact.log_marginal, 0.0), {}
 
-        solved: list[_Posterior] = []
-
         def log_marginal(others: np.ndarray) -> np.ndarray:
-            solved.extend(map(regression.solve, others))
-            return np.array([posterior.log_marginal for posterior in solved])
+            return np.array([regression.solve(row).log_marginal for row in others])
 
-        count = round(self.effective_size * (1.5 + state.rounds / 2))
-        found = importance.draw(rng, log_marginal, proposal, count)
-        size, rounds = found.effective_size, state.rounds + 1
-        info = {"ess": size, "progress": min(size / self.effective_size, 1.0)}
-        if size < self.effective_size and rounds < _MOST_ROUNDS:
-            # Flatter weights keep a poor round from collapsing the next proposal.
-            power = weights.largest_exponent(found.log_weights, 1.0, 0.15)
-            mass = weights.normalise(power * found.log_weights)
-            return Refit(mixture.single(found.theta, mass), rounds), info
-        rows = weights.resample(rng, found.log_weights, CHAINS * self.draws)
-        theta = np.array([solved[row].sample(rng) for row in rng.permutation(rows)])
-        regression.check(rng, found.theta[np.argmax(found.log_weights)])
-        failure = (
-            f"the parameters beside {regression.site!r} have only {size:.0f} effective "
-            "draws. Narrow their priors, or use TMCMC"
+        wanted, rough = self.effective_size, proposal.sample(rng, 256)
+        found = importance.estimate(
+            rng, log_marginal, rough, wanted, most=_MOST_WASTE * wanted
         )
-        return Outcome(
-            theta.reshape(CHAINS, self.draws, -1),
-            Resolution(),
-            failure if size < self.effective_size else "",
-            found.log_evidence,
-            found.standard_error,
-            {"importance_ess": size},
-        ), info
+        regression.check(rng, found.theta[np.argmax(found.log_weights)])
+        rows = weights.resample(rng, found.log_weights, CHAINS * self.draws)
+        theta = []
+        for row, count in zip(*np.unique(rows, return_counts=True), strict=True):
+            posterior = regression.solve(found.theta[row])
+            theta += [posterior.sample(rng) for _ in range(count)]
+        failure, size = "", found.effective_size
+        if size < wanted:
+            failure = (
+                f"the parameters beside {regression.site!r} have only {size:.0f} "
+                "effective draws. Narrow their priors, or use TMCMC"
+            )
+        shaped = rng.permutation(theta).reshape(CHAINS, self.draws, -1)
+        evidence = found.log_evidence, found.standard_error
+        return Outcome(shaped, Resolution(), failure, *evidence, found.attrs), {}
 
 
 class _Posterior(NamedTuple):

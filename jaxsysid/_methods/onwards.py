@@ -5,12 +5,13 @@ import numpy as np
 from .._dynamics.control import Resolution
 from .._target.target import Target
 from .base import CHAINS, DRAWS, AbstractMethod, Info, Outcome, Rng, Value
-from .parts import importance, mixture, refinement, verdict, weights
+from .parts import importance, leap, mixture, populations, refinement, verdict
 from .parts.populations import Populations, population_size
 from .tmcmc import TMCMC
 
 _MOST_TEMPERINGS = 3
 _MOST_STAGES = 60
+_LEAST_ESS = 0.15
 
 
 class Nearby(Value):
@@ -18,12 +19,13 @@ class Nearby(Value):
 
     theta: np.ndarray
     resolution: Resolution
+    leapt: bool = False
     temperings: int = 0
     tempering: Populations | None = None
 
 
 class Onwards(AbstractMethod[Nearby]):
-    """Importance sampling, after tempering from the draws if they are not close enough.
+    """Importance sampling, after a leap or tempering if the draws are not close enough.
 
     It finds the mode that the draws lead to, and looks for no other.
     """
@@ -47,12 +49,14 @@ class Onwards(AbstractMethod[Nearby]):
             theta = rng.choice(state.theta, (CHAINS, DRAWS))
             failure = "no proposal fits the posterior, which may have many peaks"
             return Outcome(theta, state.resolution, failure, np.nan, np.nan), info
+        if not (found.reliable or state.leapt):
+            return _leap(problem, state, rng), info
         if not found.reliable:
             origin = mixture.fit_best(rng, state.theta).widened()
             brief = TMCMC(particles=population_size(problem.dimension, 16))
             start = brief.start(problem, rng, "nearby", state.resolution, 0, origin)
             return state.replace(tempering=start, temperings=state.temperings + 1), info
-        theta = found.theta[weights.resample(rng, found.log_weights, 1024)]
+        theta = found.draws(rng, population_size(problem.dimension))
         theta, resolution, error = refinement.settle_draws(
             problem, theta, state.resolution, rng
         )
@@ -60,6 +64,16 @@ class Onwards(AbstractMethod[Nearby]):
             return state.replace(theta=theta, resolution=resolution), info
         outcome = found.outcome(rng, resolution, CHAINS, DRAWS)
         return refinement.with_solver_error(outcome, error), info
+
+
+def _leap(target: Target, state: Nearby, rng: Rng) -> Nearby:
+    """Draws from where a regression puts the posterior, if it is nearly Gaussian."""
+    theta = state.theta[: population_size(target.dimension, 48)]
+    near = populations.of_draws(target, theta, state.resolution)
+    if landed := leap.to_goal(target, near, rng, _LEAST_ESS):
+        arrived, _ = populations.resample_and_move(rng, *landed, None)
+        state = state.replace(theta=arrived.cloud.theta[0])
+    return state.replace(leapt=True)
 
 
 def _temper(

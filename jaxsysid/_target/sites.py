@@ -135,8 +135,9 @@ def _without_gaps(value: Any) -> Any:
 
 def _moments(noise: Any) -> tuple[Any, Any]:
     try:
+        # numpyro would spread the one variance over all the samples.
         if isinstance(noise, dist.Normal):
-            return noise.loc, noise.scale**2
+            return noise.loc, jnp.asarray(noise.scale) ** 2
         return noise.mean, noise.variance
     except NotImplementedError:
         return jnp.nan, jnp.nan

@@ -20,7 +20,7 @@ from .program import Evaluation, Program
 from .staging import Staged
 
 _PROBES = 16
-_PROBE_NUMBERS = 2**20
+_PROBE_NUMBERS = 2**15
 # Covers a shift of the response that the probes happened not to reach.
 _MARGIN = 4
 # The horizon of the untouched program.
@@ -82,7 +82,7 @@ class Survey:
 
 def survey(program: Program) -> Survey:
     longest = max((len(record) for record in program.records), default=0)
-    probes = max(2, min(_PROBES, _PROBE_NUMBERS // max(longest, 1)))
+    probes = max(3, min(_PROBES, _PROBE_NUMBERS // max(longest, 1)))
     theta = program.draw_prior(np.random.default_rng(0), probes)
     staged = program.stage(
         lambda theta, samples: program.evaluate(

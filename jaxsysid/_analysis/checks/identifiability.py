@@ -90,7 +90,9 @@ def prior_columns(fit: xr.DataTree) -> pd.DataFrame:
 
 
 def _widths(draws: pd.DataFrame) -> np.ndarray:
-    return np.subtract(*np.quantile(draws, [0.84, 0.16], axis=0))
+    # Several central intervals scatter less than one, and ignore heavy tails as well.
+    tails = np.array([0.05, 0.1, 0.16, 0.25])
+    return (np.quantile(draws, 1 - tails, 0) - np.quantile(draws, tails, 0)).mean(0)
 
 
 def _flat_directions(

@@ -1,7 +1,8 @@
 """A stepwise search over structures, on a record that lengthens as the model improves."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from itertools import filterfalse
 
 import numpy as np
 
@@ -20,6 +21,8 @@ _MOST_SUBSTEPS = 32
 _CHAOTIC, _CHAOTIC_PER_CYCLE = 30.0, 2.0
 # Another hold must win by this many nats.
 _HOLD_MARGIN = 3.0
+# Further terms may raise the error of the free run by this factor.
+_HARM = 1.05
 _POLYNOMIALS = frozenset({"quadratic", "cubic", "quintic"})
 _KINKS = frozenset({"clearance", "bilinear"})
 
@@ -201,8 +204,26 @@ def _stepwise(
         for candidate in found:
             rival = tried.get(candidate.parts, candidate)
             tried[candidate.parts] = max(rival, candidate, key=lambda x: x.score)
-        best = max(tried.values(), key=lambda candidate: candidate.score)
-    return sorted(tried.values(), key=lambda candidate: -candidate.score)
+        best = _ranked(tried.values())[0]
+    return _ranked(tried.values())
+
+
+def _ranked(candidates: Collection[Candidate]) -> list[Candidate]:
+    """Best first, without those whose further terms make the free run worse.
+
+    Coloured noise scores the one-step errors, which a term can lower by imitating some
+    detail of the rig at the expense of the motion itself.
+    """
+    errors = {
+        x.parts: float(np.linalg.norm(x.errors)) for x in candidates if len(x.errors)
+    }
+
+    def harmful(candidate: Candidate) -> bool:
+        terms, own = candidate.parts.intersection(TERMS), errors.get(candidate.parts, 0.0)
+        simpler = (x for parts, x in errors.items() if parts.intersection(TERMS) < terms)
+        return bool(candidate.colour.pacf) and own > _HARM * min(simpler, default=np.inf)
+
+    return sorted(filterfalse(harmful, candidates), key=lambda x: -x.score)
 
 
 def _with_parts(responses: Responses, source: Candidate, parts: Parts) -> Candidate:

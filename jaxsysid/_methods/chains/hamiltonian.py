@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from blackjax.mcmc import hmc, nuts
@@ -19,7 +18,7 @@ _MOST_DOUBLINGS = 8
 class AbstractHamiltonian(AbstractChains):
     """Chains whose step size adapts to a rate of acceptance."""
 
-    kernel: eqx.AbstractClassVar[Kernel]
+    kernel: ClassVar[Kernel]
 
     acceptance: float = 0.85
 

@@ -17,11 +17,13 @@ from .mixture import Mixture
 # The unnormalised log posterior of each row.
 type LogDensity = Callable[[np.ndarray], np.ndarray]
 
-_ADAPTATION_DRAWS = 2048
+_ADAPTATION_DRAWS = 768
 _MOST_ADAPTATIONS = 6
 _MOST_DRAWS = 2**17
 _FITTED_ROWS = 8192
 _POOR = 0.01
+# The effective size of a reliable estimate.
+_ENOUGH = 600
 
 
 class Estimate(Value):
@@ -52,7 +54,7 @@ class Estimate(Value):
     def reliable(self) -> bool:
         # A steep tail does no harm while even the largest weight is a small share.
         tame = self.pareto_k < 0.7 or weights.normalise(self.log_weights).max() < 0.005
-        return self.effective_size >= 600 and tame
+        return self.effective_size >= _ENOUGH and tame
 
     @property
     def attrs(self) -> dict[str, float]:
@@ -80,10 +82,12 @@ def estimate(
     particles: np.ndarray,
     effective_size: int,
     patient: bool = True,
+    most: int = _MOST_DRAWS,
 ) -> Estimate:
     """Adapt a proposal, starting from the rows `particles`, and then draw from it.
 
     Unless `patient`, it ends with an unreliable estimate as soon as a proposal is poor.
+    The final proposal makes about `most` draws at most.
     """
     bend = fit_bend(particles) or no_bend(particles.shape[1])
 
@@ -94,7 +98,7 @@ def estimate(
     count = max(min(_ADAPTATION_DRAWS, effective_size), 4 * particles.shape[1] ** 2)
     proposal, found = _adapt(rng, density, bend.straighten(particles), least, count)
     if found.effective_size >= least * len(found.theta):
-        found = _extend(rng, density, proposal, found, effective_size)
+        found = _extend(rng, density, proposal, found, effective_size, most)
     return found.replace(theta=bend.restore(found.theta))
 
 
@@ -104,12 +108,13 @@ def _extend(
     proposal: Mixture,
     found: Estimate,
     effective_size: int,
+    most: int,
 ) -> Estimate:
-    while len(found.theta) < _MOST_DRAWS:
+    while len(found.theta) < most:
         count = len(found.theta)
         needed = count * effective_size / max(found.effective_size, 1)
-        hopeless = needed > 20 * _MOST_DRAWS * effective_size / 4000 and count > 2**14
-        if hopeless or (needed <= count and found.reliable):
+        hopeless = needed > 20 * most and count > most / 8
+        if hopeless or (needed <= count and (found.reliable or effective_size < _ENOUGH)):
             break
         more = _whole_calls(np.clip(1.05 * needed - count, count / 8, 2 * count))
         extra = draw(rng, log_density, proposal, more)
@@ -174,7 +179,7 @@ def _adapt(
         )
         rows = np.concatenate([rows, trial.theta])
         mass = np.concatenate([mass, np.minimum(worth, 4.0)])
-        count = min(_whole_calls(1.4 * count), 2**14)
+        count = min(_whole_calls(1.6 * count), 2**14)
     assert best is not None
     last = mixture.fit_best(rng, *_thinned(rng, rows, mass)).widened()
     proposal = mixture.pool([best, last], [0.3, 0.7])

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._dynamics.control import Resolution
 from ..._target.bend import Bend, fit_bend
 from ..._target.target import Target
 from ..base import Rng
@@ -64,15 +63,15 @@ def along_record(
     return _land(target, goal, guesses, rng, ess) or refused
 
 
-def to_resolution(
-    target: Target, state: Populations, resolution: Resolution, rng: Rng, ess: float
+def to_goal(
+    target: Target, goal: Populations, rng: Rng, ess: float
 ) -> tuple[Populations, np.ndarray] | None:
-    """Populations at another resolution with their log weights, if a leap gets there."""
-    goal, probes = state.replace(resolution=resolution), _probes(state)
+    """Particles for `goal`, whose own are only nearby, with their log weights."""
+    probes = _probes(goal)
     if probes is None:
         return None
     scores = goal.level.score(goal.evaluator(target)(probes))
-    guesses = _guesses(_bends(state), probes, scores, state.watched)
+    guesses = _guesses(_bends(goal), probes, scores, goal.watched)
     return _land(target, goal, guesses, rng, ess)
 
 

@@ -162,7 +162,9 @@ def _sweep(
     # A device runs as many moves as were last needed, and one more, before it reports.
     unheard = min(tuning.needed, tuning.most_moves - 1) if on_device() else 0
     if on_device():
-        proposals = [q.padded(size if size == 1 else mixture.MOST_COMPONENTS) for q in proposals]
+        proposals = [
+            q.padded(size if size == 1 else mixture.MOST_COMPONENTS) for q in proposals
+        ]
     start = Walkers(cloud.theta, cloud.values, score(cloud.values))
     start, guides, proposals, frames, rows = place(
         (start, guides, proposals, frames, np.flatnonzero(watched))

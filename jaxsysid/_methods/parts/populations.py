@@ -22,7 +22,6 @@ type Path = Literal["data", "likelihood", "nearby"]
 # moving, because later data may favour its mode.
 _BEHIND = 25.0
 _MOST_PRIOR_DOUBLINGS = 7
-_MOST_BRIDGE_STAGES = 40
 _MOST_CATCH_UPS = 30
 
 
@@ -130,6 +129,16 @@ def start(
     return Populations(cloud, level, log_evidence, resolution, tuning, path, origin)
 
 
+def of_draws(target: Target, theta: np.ndarray, resolution: Resolution) -> Populations:
+    """Draws `(n, d)` at or near the posterior, as one population that has arrived."""
+    level, tuning = (
+        Level(target.length, target.length),
+        Tuning(moves.move_limit(target.dimension)),
+    )
+    cloud = Cloud(theta[None], target.evaluate(theta[None], resolution, level.edges))
+    return Populations(cloud, level, np.zeros(1), resolution, tuning, "data")
+
+
 def next_level(
     target: Target, state: Populations, ess: float
 ) -> tuple[Populations, np.ndarray]:
@@ -232,58 +241,22 @@ def resample_and_move(
     # particles lag behind in a funnel, and would be left in a false mode of their own.
     for errors in (3, *[1] * _MOST_CATCH_UPS):
         before = score(chosen.values[state.watched])
-        moved = moves.move(
+        cloud, tuning, made, info["acceptance"] = moves.move(
             rng, cloud, evaluate, score, tuning, state.watched, chosen.theta
         )
-        chosen = cloud = moved.cloud
-        tuning, count = moved.tuning, count + moved.moves
+        chosen, count = cloud, count + made
         if not _rose(before, score(cloud.values[state.watched]), errors):
             break
-    info |= {"moves": count, "acceptance": moved.acceptance}
-    return state.replace(cloud=cloud, tuning=tuning), info
+    return state.replace(cloud=cloud, tuning=tuning), info | {"moves": count}
 
 
 def _rose(before: np.ndarray, after: np.ndarray, errors: float) -> bool:
     """Whether any population's log density rose by so many standard errors."""
     if not np.isfinite(after).all():
         return False
-    gain = after.mean(-1) - before.mean(-1)
-    return bool((gain > errors * after.std(-1) * np.sqrt(3.5 / after.shape[-1])).any())
-
-
-def bridge(
-    rng: Rng, state: Populations, old: Evaluate, new: Evaluate, ess: float
-) -> Populations:
-    """Carry populations that sample the log density `old` over to `new`, by tempering.
-
-    The returned cloud's values are left for the caller to renew.
-    """
-
-    def between(theta: np.ndarray) -> np.ndarray:
-        before = old(theta)
-        gain = weights.difference(new(theta), before)
-        xp = namespace(gain)
-        return xp.stack([xp.zeros_like(gain), before, gain], -1)
-
-    def beyond(theta: np.ndarray) -> np.ndarray:
-        after = new(theta)
-        xp = namespace(after)
-        return xp.stack([xp.zeros_like(after), after, xp.zeros_like(after)], -1)
-
-    theta = state.cloud.theta
-    crossing = state.replace(cloud=Cloud(theta, between(theta)), level=Level(0, 1))
-    stages = 0
-    while not (crossing.level.whole or crossing.extinct):
-        # A bridge that will not end is cut short; the checks on the run then see that.
-        stages += 1
-        kept = ess if stages < _MOST_BRIDGE_STAGES else 0.0
-        level, cloud, log_weights = raise_exponent(
-            crossing.level, crossing.cloud, crossing.watched, kept
-        )
-        crossing = crossing.replace(level=level, cloud=cloud)
-        evaluate = beyond if level.whole else between
-        crossing, _ = resample_and_move(rng, crossing, log_weights, evaluate)
-    return crossing.replace(level=state.level)
+    # The earlier particles are resampled, and count for two fifths of their number.
+    error = after.std(-1) * np.sqrt(3.5 / after.shape[-1])
+    return bool((after.mean(-1) - before.mean(-1) > errors * error).any())
 
 
 def describe(target: Target, state: Populations) -> Info:

@@ -14,8 +14,8 @@ from ..._dynamics.control import Resolution
 from ..._target.target import Target
 from ..base import Outcome, Rng
 from . import leap, populations, weights
-from .level import Level
-from .moves import Cloud, Tuning, move_limit
+from .bridge import bridge
+from .moves import Cloud
 from .populations import Populations
 
 LIMIT = Resolution(substeps=256, lead_in=256)
@@ -92,10 +92,7 @@ def settle_draws(
     target: Target, theta: np.ndarray, resolution: Resolution, rng: Rng
 ) -> tuple[np.ndarray, Resolution, float]:
     """`settle` for posterior draws `(n, d)` that some other method has made."""
-    level = Level(target.length, target.length)
-    cloud = Cloud(theta[None], target.evaluate(theta[None], resolution, level.edges))
-    tuning = Tuning(move_limit(target.dimension))
-    state = Populations(cloud, level, np.zeros(1), resolution, tuning, "data")
+    state = populations.of_draws(target, theta, resolution)
     state, error = settle(target, state, rng, 0.4)
     return state.cloud.theta[0], state.resolution, error
 
@@ -151,7 +148,7 @@ def _carry(
     target: Target, state: Populations, rng: Rng, ess: float, resolution: Resolution
 ) -> Populations:
     """The populations at another resolution. Plain reweighting would collapse them."""
-    if landed := leap.to_resolution(target, state, resolution, rng, ess):
+    if landed := leap.to_goal(target, state.replace(resolution=resolution), rng, ess):
         return populations.resample_and_move(rng, *landed, None)[0]
 
     def density(resolution: Resolution) -> Callable[[np.ndarray], np.ndarray]:
@@ -159,6 +156,6 @@ def _carry(
         return lambda theta: state.level.score(target.evaluate(theta, resolution, edges))
 
     old, new = density(state.resolution), density(resolution)
-    state = populations.bridge(rng, state, old, new, ess).replace(resolution=resolution)
+    state = bridge(rng, state, old, new, ess).replace(resolution=resolution)
     theta = state.cloud.theta
     return state.replace(cloud=Cloud(theta, state.evaluator(target)(theta)))

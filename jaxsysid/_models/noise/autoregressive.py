@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array, lax
+from jax.core import Tracer
 from jax.typing import ArrayLike
 from numpyro.distributions import Distribution
 
+from ..._dynamics.sweep import scan
 from ..parameters import Parameter, check_integers, check_parameters, draw, shape_of
 from ..sequential import AbstractSequential, has_gaps, unbroken_past
 from .independent import AbstractNoise, per_channel, student
@@ -94,7 +96,13 @@ class Autoregression(AbstractSequential):
             density = student(self.dof, 0.0, 1.0).log_prob(scaled)
             return jnp.where(missing, 0, density - at(jnp.log(self.scales)))
 
-        return self._along(value, terms)
+        # A prediction hides all but the first few outputs, and the rest score nothing.
+        seen: Any = value
+        if not isinstance(value, Tracer):
+            known = np.nonzero(~np.isnan(seen))[0]
+            seen = seen[: known.max(initial=0) + 1]
+        widths = [(0, len(self.response) - len(seen))] + [(0, 0)] * (np.ndim(seen) - 1)
+        return jnp.pad(self._along(seen, terms), widths)
 
     def one_step_moments(self, value: ArrayLike) -> tuple[Array, Array]:
         variances = self.scales**2 * student(self.dof, 0.0, 1.0).variance
@@ -114,7 +122,7 @@ class Autoregression(AbstractSequential):
 
         known = jnp.minimum(jnp.arange(len(self.response)), order)
         rows = known, shocks, seen - self.response
-        _, errors = lax.scan(step, jnp.zeros_like(self.coefficients[0]), rows)
+        _, errors = scan(step, jnp.zeros_like(self.coefficients[0]), rows)
         return self.response + errors
 
     def _along(self, value: Any, describe: Callable[[Array, Array, Lookup], Any]) -> Any:
@@ -142,7 +150,7 @@ class Autoregression(AbstractSequential):
         early = (index < order).reshape((-1,) + (1,) * (np.ndim(value) - 1))
         return jax.tree.map(
             lambda head, rest: jnp.where(early, _rows(head, index), rest),
-            lax.optimization_barrier(ragged),
+            jax.tree.map(lax.optimization_barrier, ragged),
             steady,
         )
 

@@ -4,6 +4,7 @@ import abc
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import lax
@@ -98,6 +99,14 @@ class _StudentT(dist.StudentT):
     def __init__(self, df: Any, loc: Any, scale: Any):
         super().__init__(df, loc, scale)
         self._unit = dist.StudentT(df)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Any:
+        # Bailey's (1994) polar form needs no rejection, which is slow for a gamma draw.
+        dof, shape = self._unit.df, (2, *sample_shape, *self.batch_shape)
+        radial, turn = jax.random.uniform(key, shape)
+        radius = jnp.sqrt(dof * jnp.expm1(-2 / dof * jnp.log1p(-radial)))
+        standard: Any = radius * jnp.cos(2 * jnp.pi * turn)
+        return standard * self.scale + self.loc
 
     def log_prob(self, value: Any) -> Any:
         dof, scale = self._unit.df, jnp.asarray(self.scale)
