@@ -68,7 +68,7 @@ def timed_fit(model, record, truth):
 
 
 def long():
-    for samples in (10**3, 10**4, 10**5):
+    for samples in (10**3, 10**4, 10**5, 10**6):
         oscillator = damped(samples)
         truth = {name: value for name, (value, _) in oscillator.parameters.items()}
         yield timed_fit(oscillator.model, oscillator.record(), truth)

@@ -51,10 +51,7 @@ def physical(study):
         "white": circuit(train, noise.White(sigma)),
         "ar": circuit(train, noise.AR(sigma)),
     }
-    # Annealing takes many minutes on this record, so climb from a rough linear model.
-    start = dict.fromkeys(["k2", "k3", "k5", "ca", "offset", "delay", "pacf", "x0_v"], 0)
-    start |= {"m": 5e-6, "c": 2e-4, "k": 1.0, "sigma": 0.02, "x0_z": train.y[0]}
-    fits, evidence, best = study.compete(models, train, climb_from=start)
+    fits, evidence, best = study.compete(models, train)
     found = means(fits[best], "m", "c", "k", "k2", "k3", "k5", "ca", "delay")
     figures = scores(models[best].response, fits[best], *tests)
     return figures | {"log_evidence": evidence, "parameters": found}
