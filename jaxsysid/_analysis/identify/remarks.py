@@ -45,7 +45,10 @@ def remarks(
     thinned = f", one in {stride}" if stride > 1 else ""
     notes = [f"Fitted on samples {start} to {stop} of the {len(record)} given{thinned}."]
     if chaotic:
-        notes.append("No more was fitted, as the response is chaotic or unstable beyond.")
+        alarms.append(
+            f"Only {stop - start} samples were fitted, as the best model is chaotic or "
+            "unstable beyond them. If the rig was not, distrust the terms."
+        )
     error = _validation_error(account, validation, given, seed)
     notes.append(
         f"On samples {kept.start} to {kept.stop}, which were kept back, a free run "
@@ -54,7 +57,7 @@ def remarks(
     )
     # A decay may have sunk into the noise there, so judge by the fitted size.
     error *= np.nanstd(validation.y[given:]) / np.nanstd(account.found.record.y)
-    if not (chaotic or alarms) and error > 0.1 + 3 * _error(account):
+    if not alarms and error > 0.1 + 3 * _error(account):
         alarms.append("The model fails on the data that were kept back; see the notes.")
     notes.append(f"The noise is {account.noise}.")
     if account.found.record.u is not None:

@@ -55,7 +55,7 @@ def search(
         for x in (opened, plain)
     ]
     best = max(first, key=lambda candidate: candidate.score)
-    if (tame := max(_tame_length(space, best), LEAST_SAMPLES)) < samples:
+    if (tame := max(_tame_length(responses, best, substeps), LEAST_SAMPLES)) < samples:
         samples = end = tame
     holds_tried = record.u is None
     while True:
@@ -142,7 +142,8 @@ def _lengthen(
     while samples < goal:
         longer = min(round(1.3 * samples), goal)
         (ahead,) = optimise(responses, [best], longer, substeps, 1)
-        tame = _tame_length(responses.space, ahead) if np.isfinite(ahead.cost) else longer
+        sound = np.isfinite(ahead.cost)
+        tame = _tame_length(responses, ahead, substeps) if sound else longer
         reached = max(tame, samples)
         (moved,) = optimise(responses, [best], reached, substeps, 12)
         if not np.isfinite(moved.cost):
@@ -153,8 +154,17 @@ def _lengthen(
     return best, samples, False
 
 
-def _tame_length(space: Space, candidate: Candidate) -> int:
+def _tame_length(responses: Responses, candidate: Candidate, substeps: int) -> int:
     """How many samples pass before a disturbance has grown chaotically."""
+    tame, samples = _before_growth(responses.space, candidate), len(candidate.growth)
+    if tame == samples:
+        return tame
+    # Too coarse a step makes dry friction chatter, which looks just the same.
+    (finer,) = optimise(responses, [candidate], samples, _MOST_SUBSTEPS, 1)
+    return _before_growth(responses.space, finer) if np.isfinite(finer.cost) else tame
+
+
+def _before_growth(space: Space, candidate: Candidate) -> int:
     growth = candidate.growth
     cycles = np.arange(len(growth)) / space.scales.cycle
     limit = growth[cycles <= 1].max() * (_CHAOTIC + _CHAOTIC_PER_CYCLE * cycles)
