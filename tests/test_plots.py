@@ -72,9 +72,7 @@ def test_the_restoring_force_splits_into_its_spring_and_damper():
     z, v = np.broadcast_to(rng.uniform(-1, 1, (2, 1, 1, 2000)), (2, 1, 100, 2000))
     k3 = 2 + 0.1 * stats.norm.ppf((np.arange(100) + 0.5) / 100)[:, None]
     force = z + k3 * z**3 + 0.5 * np.tanh(5 * v)
-    sites = {"displacement": z, "velocity": v, "restoring_force": force}
-    tree = xr.DataTree.from_dict({"posterior_predictive": draws_group(sites)})
-    _, spring, damper, *_ = jsi.plots.restoring_force(tree).axes
+    _, spring, damper, *_ = jsi.plots.restoring_force(force_along(z, v, force)).axes
     x, low, high = band_of(spring)
     np.testing.assert_allclose((high + low) / 2, x + 2 * x**3, atol=0.01)
     np.testing.assert_allclose((high - low) / 2, 0.3 * abs(x) ** 3, atol=0.01)
@@ -139,3 +137,49 @@ def test_it_draws_on_the_axes_it_is_given():
 def test_a_figure_that_does_not_apply_says_why(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def force_along(z, v, force):
+    sites = {"displacement": z, "velocity": v, "restoring_force": force}
+    draws = {name: np.array(x, ndmin=3) for name, x in sites.items()}
+    return xr.DataTree.from_dict({"posterior_predictive": draws_group(draws)})
+
+
+@pytest.mark.parametrize(("tones", "ca"), [(20, 0.2), (1, 0)])
+def test_the_damper_is_the_force_at_no_displacement(tones, ca):
+    rng = np.random.default_rng(0)
+    w = rng.uniform(0.8, 1.2, tones)
+    phase = np.linspace(0, 300, 3000)[:, None] * w + rng.uniform(0, 7, tones)
+    z, v = np.sqrt(2 / tones) * np.array([np.sin(phase), w * np.cos(phase)]).sum(2)
+    tree = force_along(z, v, z + 0.1 * v + 0.02 * v**3 + ca * z**2 * v)
+    x, y = jsi.plots.restoring_force(tree).axes[2].lines[0].get_data()
+    np.testing.assert_allclose(y, 0.1 * x + 0.02 * x**3, atol=0.02 * np.ptp(y))
+
+
+@pytest.mark.parametrize("layout", [None, "constrained"])
+@pytest.mark.parametrize(
+    ("name", "grid", "size"),
+    [("posteriors", (1, 3), (6, 2)), ("prediction", (2,), (6, 3))],
+)
+def test_a_legend_on_given_axes_clears_the_data(name, grid, size, layout):
+    figure = Figure(size, layout=layout)
+    ax, *_ = axes = figure.subplots(*grid)
+    getattr(jsi.plots, name)(invented(), ax=axes)
+    figure.draw_without_rendering()
+    box = ax.get_legend().get_window_extent()
+    assert box.y0 > ax.dataLim.transformed(ax.transData).y1
+    assert box.x0 >= ax.bbox.x0
+
+
+def test_the_damper_does_not_follow_a_scatter():
+    z, v, hidden = np.random.default_rng(0).uniform(-1, 1, (3, 2000))
+    tree = force_along(z, v, 10 * z + v + 0.5 * hidden)
+    x, y = jsi.plots.restoring_force(tree).axes[2].lines[0].get_data()
+    np.testing.assert_allclose(np.diff(y) / np.diff(x), 1, atol=0.3)
+
+
+def test_a_spring_keeps_its_kink_without_a_damper():
+    z, v = np.random.default_rng(0).uniform(-1, 1, (2, 2000))
+    tree = force_along(z, v, np.maximum(z - 0.5, 0))
+    x, y = jsi.plots.restoring_force(tree).axes[1].lines[0].get_data()
+    np.testing.assert_allclose(y, np.maximum(x - 0.5, 0), atol=0.01)

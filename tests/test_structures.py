@@ -166,7 +166,11 @@ def test_a_fit_recovers_parameters_delay_state_and_restoring_force():
     for name, value in truth.items():
         draws = fit.posterior[name]
         assert abs(draws.mean() - value) < 4 * draws.std() < 0.2 * value
-    band = jsi.predict(model.restoring_force, fit, record).posterior_predictive
+    labelled = record.replace(input_units="N", output_units="m")
+    prediction = jsi.predict(model.restoring_force, fit, labelled)
+    first, second, *_ = jsi.plots.restoring_force(prediction).axes
+    assert (first.get_ylabel(), second.get_xlabel()) == ("force (N)", "displacement (m)")
+    band = prediction.posterior_predictive
     z, v, force = (
         band[n].to_numpy().mean((0, 1))
         for n in ("displacement", "velocity", "restoring_force")
@@ -264,3 +268,33 @@ PLAIN = jsi.Oscillator(SPRING, noise=WHITE)
 def test_bad_arguments_are_named(build, message):
     with pytest.raises((TypeError, ValueError), match=message):
         build()
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "expected"),
+    [
+        (jsi.Rig(SPRING, noise=WHITE), ("mm", "kN"), ("mm", "mm/s", "kN")),
+        (jsi.Oscillator(SPRING, noise=WHITE), ("", ""), ("", "", "")),
+        (jsi.Oscillator(SPRING, gain=5, noise=WHITE), ("N", "V"), ("", "", "N")),
+        (
+            jsi.Oscillator(SPRING, measured="acceleration", noise=WHITE),
+            ("N", "g"),
+            ("", "", "N"),
+        ),
+        (
+            jsi.Harvester(2, 1, 1, 1, 1, noise=WHITE),
+            ("m/s^2", "m/s^2"),
+            ("m", "m/s", "N"),
+        ),
+        (
+            jsi.Oscillator(SPRING, excitation="base_displacement", noise=WHITE),
+            ("mm", "mm"),
+            ("mm", "mm/s", "mm/s²"),
+        ),
+    ],
+)
+def test_the_restoring_force_has_the_units_that_the_record_implies(
+    model, given, expected
+):
+    record = jsi.Record(TIMES, TIMES, 0.01, input_units=given[0], output_units=given[1])
+    assert tuple(model.units(record).values()) == expected

@@ -13,6 +13,7 @@ from .._driver import result
 from .._dynamics.control import Resolution
 from .._methods.base import check_count
 from .._methods.parts.refinement import LIMIT
+from .._models.structures.measurement import AbstractOneForce
 from .._records.record import Record
 from .._target.forward import Forward, observing
 from .._target.program import Model, Program, records_in
@@ -63,6 +64,7 @@ def predict(
         for name in json.loads(fit.attrs["initial_states"]):
             del values[name]
 
+    owner = getattr(model, "__self__", None)
     model = observing(model, json.loads(fit.attrs["observed_sites"]))
     args = _with_outputs(args, json.loads(fit.attrs["output_channels"]), given, ahead)
     whole = _inspect(model, args)
@@ -90,6 +92,10 @@ def predict(
     }
     tree = xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
     tree.attrs = {"given": given, "ahead": ahead or 0, **resolution._asdict()}
+    if isinstance(owner, AbstractOneForce):
+        for name, unit in owner.units(*args).items():
+            if unit and name in outputs:
+                tree["posterior_predictive"][name].attrs["units"] = unit
     return tree
 
 

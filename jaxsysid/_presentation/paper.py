@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 
 from .charts.marks import BAND_OPACITY, POINT_OPACITY, Chart, Mark, Panel, decimate
 
@@ -45,12 +46,30 @@ def draw(chart: Chart, ax: Any = None) -> Figure:
         handles = [entries[label] for label in labels]
         if ax is None:
             place: Any = "outside lower center"
-            legend = figure.legend(handles, labels, loc=place, ncols=4, frameon=False)
+            _plain(figure.legend(handles, labels, loc=place, ncols=4, frameon=False))
         else:
-            legend = axes[0].legend(handles, labels)
-        for text in legend.get_texts():
-            text.set(**_PLAIN)
+            _legend_above_data(axes[0], handles, labels)
     return figure
+
+
+def _plain(legend: Legend) -> Legend:
+    for text in legend.get_texts():
+        text.set(**_PLAIN)
+    return legend
+
+
+def _legend_above_data(ax: Axes, handles: list[Artist], labels: list[str]) -> None:
+    """The rest of the figure is the user's, so make room within the axes."""
+    style = {"loc": "upper right", "fontsize": "small", "frameon": False, "borderpad": 0}
+    for columns in range(len(labels), 0, -1):
+        legend = _plain(ax.legend(handles, labels, ncols=columns, **style))
+        box = legend.get_window_extent()
+        if box.x0 >= ax.bbox.x0 or columns == 1:
+            # A layout engine may yet shrink the axes.
+            share = min(1.3 * (ax.bbox.y1 - box.y0) / ax.bbox.height, 0.7)
+            bottom, top = ax.get_ylim()
+            ax.set_ylim(bottom, bottom + (top - bottom) / (1 - share))
+            return
 
 
 def _new_axes(chart: Chart) -> list[Axes]:

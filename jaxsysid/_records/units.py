@@ -86,3 +86,9 @@ def _registry() -> Any:
     import pint
 
     return pint.UnitRegistry()
+
+
+def length_unit(unit: str, order: int) -> str:
+    """The `mm` of `mm/s^2`, a derivative of that `order`; `""` if it names none."""
+    per_time = ("", "/s", r"/s(?:\^2|²|2|\*\*2|/s)")[order]
+    return found[1] if (found := re.fullmatch(f"(.+){per_time}", unit)) else ""

@@ -9,8 +9,10 @@ from jax import Array
 
 from ..._dynamics.simulate import simulate
 from ..._records.record import Record
+from ..._records.units import length_unit
 from ..noise.process import Process
-from ..parameters import Parameter, check_parameters, draw
+from ..parameters import Parameter, check_parameters, draw, is_fixed_at
+from .kinds import ABSOLUTE
 from .measurement import AbstractMeasured, AbstractOneForce, check_channels, simulated
 from .motion import Body, Link, Motion
 
@@ -72,6 +74,7 @@ class AbstractStructure(AbstractMeasured):
 class AbstractOneMass(AbstractStructure, AbstractOneForce):
     """A structure with one mass and one sensor."""
 
+    m: eqx.AbstractVar[Parameter]
     measured: eqx.AbstractVar[str]
     x0: eqx.AbstractVar[tuple[Parameter, Parameter]]
 
@@ -82,3 +85,12 @@ class AbstractOneMass(AbstractStructure, AbstractOneForce):
 
     def _channels(self) -> tuple[Sequence[int], Sequence[tuple[str, int]]]:
         return [0], [(self.measured, 0)]
+
+    def _length_and_force(self, driven: str, reading: str) -> tuple[str, str]:
+        order = ABSOLUTE.index(self.measured.removeprefix("relative_"))
+        length = length_unit(reading, order)
+        if self.excitation == "force":
+            return length, driven
+        if not length or is_fixed_at(self.m, 1):
+            return length, length and f"{length}/s²"
+        return length, {"m": "N", "mm": "mN"}.get(length, f"kg {length}/s²")

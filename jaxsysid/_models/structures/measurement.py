@@ -98,6 +98,18 @@ class AbstractOneForce(AbstractMeasured):
         for name, series in self._run(record)[1].items():
             numpyro.deterministic(name, series)
 
+    def units(self, record: Record) -> dict[str, str]:
+        """The units of the sites of `restoring_force`; `""` where they are unknown."""
+        calibrated = is_fixed_at(self.gain, 1) or is_fixed_at(self.gain, -1)
+        reading = "".join(record.output_units) if calibrated else ""
+        length, force = self._length_and_force("".join(record.input_units), reading)
+        speed = length and f"{length}/s"
+        return {"displacement": length, "velocity": speed, "restoring_force": force}
+
+    @abc.abstractmethod
+    def _length_and_force(self, driven: str, reading: str) -> tuple[str, str]:
+        """Their units, from those of the input and the output."""
+
 
 class simulated(Messenger):
     """Note the `bound` on the samples that are simulated inside this context."""

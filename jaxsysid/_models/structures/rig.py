@@ -36,6 +36,9 @@ class Rig(AbstractOneForce):
         if isinstance(self.noise, Process):
             raise ValueError("A Rig has no free mass for noise.Process; use noise.AR.")
 
+    def _length_and_force(self, driven: str, reading: str) -> tuple[str, str]:
+        return driven, reading
+
     def _run(self, record: Record) -> tuple[Array, dict[str, Array]]:
         check_channels(self, record, 1, 1)
         inert = not is_fixed_at(self.m, 0)

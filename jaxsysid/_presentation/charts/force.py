@@ -20,9 +20,10 @@ def restoring_force(tree: xr.DataTree) -> Chart:
     """The force along the record, and `spring(z) + damper(v)` fitted to each draw of it.
 
     That sum is the law itself for terms of one variable each. Dots that leave the curves
-    show the rest, such as hysteresis.
+    show the rest, such as hysteresis or a term in `z^2 v`.
     """
     z, v, force = _trajectories(tree)
+    *names, force_label = (_label(tree, site) for site in SITES)
     knots = _knots(z[0]), _knots(v[0])
     curves = [_split(*draw, knots) for draw in zip(z, v, force, strict=True)]
     springs, dampers = (np.array(parts) for parts in zip(*curves, strict=True))
@@ -47,7 +48,7 @@ def restoring_force(tree: xr.DataTree) -> Chart:
         # A straight law leaves only the error of the split, which must not look large.
         size = max(abs(rest[0].y).max(), (abs(rest[1].y) + reach).max())
         size = 1.05 * max(size, 0.02 * np.ptp(force))
-        name, limits = SITES[axis], (-size, size)
+        name, limits = names[axis], (-size, size)
         return [
             Panel(less(0 * straight), title, name),
             Panel(rest, f"{title} less a straight line", name, y_range=limits),
@@ -55,8 +56,8 @@ def restoring_force(tree: xr.DataTree) -> Chart:
 
     columns = (
         [
-            Panel((cloud(x, force),), "Whole force", name, "force")
-            for x, name in zip((z, v), SITES, strict=False)
+            Panel((cloud(x, force),), "Whole force", name, force_label)
+            for x, name in zip((z, v), names, strict=True)
         ],
         law("Spring", 0, force - np.interp(v, knots[1], dampers[0]), springs),
         law("Damper", 1, force - np.interp(z, knots[0], springs[0]), dampers),
@@ -84,6 +85,12 @@ def _trajectories(tree: xr.DataTree) -> np.ndarray:
     return kept
 
 
+def _label(tree: xr.DataTree, site: str) -> str:
+    name = site.removeprefix("restoring_")
+    unit = tree["posterior_predictive"][site].attrs.get("units")
+    return f"{name} ({unit})" if unit else name
+
+
 def _knots(x: np.ndarray) -> np.ndarray:
     """Closer where the samples crowd, as they do where friction sticks."""
     even = np.linspace(0, 1, _KNOTS * 2)
@@ -100,11 +107,30 @@ def _split(
         bases.append(BSpline.design_matrix(x, ends, 1, extrapolate=True))
         slopes = np.diff(np.eye(len(at)), axis=0) / np.diff(at)[:, None]
         bends.append(np.diff(slopes, axis=0) * np.diff(at).mean())
-    design: Any = sparse.hstack(bases)
-    bend = block_diag(*bends)
-    # A little stiffness bridges knots without samples; the ridge fixes the constant.
-    gram = (design.T @ design).toarray()
-    normal = gram + 1e-3 * bend.T @ bend + 1e-9 * np.eye(design.shape[1])
-    spring, damper = np.split(np.linalg.solve(normal, design.T @ force), 2)
+    # Cross terms get columns of their own, or they would ripple through both curves.
+    a, b = (
+        (x - np.clip(0, at[0], at[-1])) / np.ptp(at)
+        for x, at in zip((z, v), knots, strict=True)
+    )
+    cross = np.column_stack([a * b, a**2 * b, a * b**2])
+    design: Any = sparse.hstack([*bases, cross])
+    # On a single orbit they mimic the curves, which must then win.
+    ridge = 1e-3 * np.diag((cross**2).sum(0))
+    gram = (design.T @ design).toarray() + 1e-9 * np.eye(design.shape[1])
+
+    def solve(stiffness: np.ndarray) -> list[np.ndarray]:
+        # A little stiffness always bridges knots without samples.
+        penalties = ((s + 1e-3) * b.T @ b for s, b in zip(stiffness, bends, strict=True))
+        weights = np.linalg.solve(gram + block_diag(*penalties, ridge), design.T @ force)
+        return np.split(weights, np.cumsum([len(at) for at in knots]))
+
+    # Hysteresis leaves a scatter, which a curve that bends no more must not follow.
+    rough = solve(np.zeros(2))
+    scatter = np.var(force - design @ np.concatenate(rough)) + np.finfo(float).tiny
+    curved = [
+        np.var(np.interp(x, at, y) - np.polynomial.Polynomial.fit(at, y, 1)(x))
+        for x, at, y in zip((z, v), knots, rough, strict=False)
+    ]
+    spring, damper, _ = solve(10 * len(force) * (scatter / np.add(scatter, curved)) ** 3)
     at_rest = np.interp(0, knots[1], damper)
     return spring + at_rest, damper - at_rest

@@ -196,7 +196,8 @@ def _force(found: Findings, show: Show) -> list[Markup]:
         return [_caption(lacking if found.free_run or found.refusal else _NOT_SIMULATED)]
     text = (
         "The model's force along the training record, split into a part that depends on "
-        "displacement and one on velocity. Dots that leave the curves show hysteresis."
+        "displacement and one on velocity. Dots that leave the curves show the rest, "
+        "such as hysteresis."
     )
     return [_caption(text), show(lambda: chart)]
 
