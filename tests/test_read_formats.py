@@ -234,3 +234,9 @@ def test_a_csv_loads_no_other_format_library(tmp_path):
     assert (
         subprocess.check_output([sys.executable, "-c", script, path]).strip() == b"set()"
     )
+
+
+def test_a_constant_is_refused_with_its_value(tmp_path):
+    savemat(path := tmp_path / "rig.mat", {"y": Y, "t": T, "gain": 35.25})
+    with pytest.raises(ValueError, match=r"a single number, 35\.25, not a signal"):
+        jsi.read(path, "gain", "y")

@@ -61,8 +61,12 @@ class Channel:
         if self.problem:
             raise ValueError(f"{self} {self.problem}")
         gaps = np.isnan(self.values)
-        if len(self) < 2 or gaps.all():
-            raise ValueError(f"{self} is empty or a single number, not a signal.")
+        if gaps.all():
+            raise ValueError(f"{self} is empty, not a signal.")
+        if len(self) == 1:
+            raise ValueError(
+                f"{self} is a single number, {self.values[0]}, not a signal."
+            )
         if (infinite := np.isinf(self.values)).any():
             raise ValueError(
                 f"{self} is infinite at {self.place(int(infinite.argmax()))}. "
