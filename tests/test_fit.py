@@ -300,3 +300,18 @@ def test_a_program_that_simulates_nothing_keeps_its_record():
     record = jsi.Record(u=np.arange(30.0), y=Y, dt=0.5)
     fit = jsi.fit(lambda record: mean_model(record.y), record)
     np.testing.assert_array_equal(fit.constant_data["u"], record.u)
+
+
+def test_terms_that_trade_off_against_their_bounds():
+    """The sum is fixed, so the posterior is uniform on a thin triangle."""
+
+    def model():
+        parts = numpyro.sample("parts", dist.Uniform(0, 1).expand([3]))
+        numpyro.sample("y", dist.Normal(parts.sum(), 1e-5), obs=0.3)
+
+    fit = jsi.fit(model)
+    assert_evidence(fit, np.log(0.3**2 / 2))
+    marginal = stats.beta(1, 2, scale=0.3)
+    parts = fit.posterior["parts"].to_numpy()
+    np.testing.assert_allclose(parts.mean((0, 1)), marginal.mean(), atol=0.01)
+    np.testing.assert_allclose(parts.std((0, 1)), marginal.std(), rtol=0.1)

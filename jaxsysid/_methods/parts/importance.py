@@ -9,9 +9,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._dynamics.control import Resolution
-from ..._target.bend import fit_bend, no_bend
 from ..base import Outcome, Rng, Value
 from . import mixture, weights
+from .chart import fit_charts
 from .mixture import Mixture
 
 # The unnormalised log posterior of each row.
@@ -89,17 +89,19 @@ def estimate(
     Unless `patient`, it ends with an unreliable estimate as soon as a proposal is poor.
     The final proposal makes about `most` draws at most.
     """
-    bend = fit_bend(particles) or no_bend(particles.shape[1])
+    (chart,) = fit_charts([particles])
 
     def density(straight: np.ndarray) -> np.ndarray:
-        return log_density(bend.restore(straight))
+        theta, gain = chart.restore(straight)
+        return log_density(theta) + gain
 
     least = 0.0 if patient else _POOR
     count = max(min(_ADAPTATION_DRAWS, effective_size), 4 * particles.shape[1] ** 2)
-    proposal, found = _adapt(rng, density, bend.straighten(particles), least, count)
+    proposal, found = _adapt(rng, density, chart.straighten(particles)[0], least, count)
     if found.effective_size >= least * len(found.theta):
         found = _extend(rng, density, proposal, found, effective_size, most)
-    return found.replace(theta=bend.restore(found.theta))
+    theta, gain = chart.restore(found.theta)
+    return Estimate(theta, found.log_weights, weights.difference(found.log_density, gain))
 
 
 def _extend(

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._target.bend import Bend, fit_bend
 from ..._target.target import Target
 from ..base import Rng
 from . import mixture, weights
+from .chart import Chart, fit_charts
 from .level import Level
 from .mixture import Mixture
 from .moves import Cloud
@@ -35,13 +35,15 @@ _CLOSE = 0.5
 class _Guess(NamedTuple):
     """The Gaussian that a quadratic implies, and how far the quadratic misses."""
 
-    bend: Bend | None
+    chart: Chart
     gaussian: Mixture
     misfit: float
 
     def draw(self, rng: Rng, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Draws and their log density, which is `inf` beyond the chart's bounds."""
         x = self.gaussian.sample(rng, count)
-        return self.bend.restore(x) if self.bend else x, self.gaussian.log_density(x)
+        theta, gain = self.chart.restore(x)
+        return theta, self.gaussian.log_density(x) - gain
 
 
 def along_record(
@@ -53,9 +55,9 @@ def along_record(
         return state, None
     ends = np.unique(np.minimum(whole * _GROWTHS, target.length).astype(int)).tolist()
     scores = target.evaluate(probes, state.resolution, ends).cumsum(-1)[..., 1:]
-    bends, guesses, end = _bends(state), None, whole
+    charts, guesses, end = _charts(state), None, whole
     while ends and not guesses:
-        guesses = _guesses(bends, probes, scores[..., len(ends) - 1], state.watched)
+        guesses = _guesses(charts, probes, scores[..., len(ends) - 1], state.watched)
         end = ends.pop()
     level = Level(end, end, stride=2 * state.level.stride)
     goal = state.replace(level=level, stages=state.stages + 1)
@@ -71,7 +73,7 @@ def to_goal(
     if probes is None:
         return None
     scores = goal.level.score(goal.evaluator(target)(probes))
-    guesses = _guesses(_bends(goal), probes, scores, goal.watched)
+    guesses = _guesses(_charts(goal), probes, scores, goal.watched)
     return _land(target, goal, guesses, rng, ess)
 
 
@@ -85,8 +87,8 @@ def _probes(state: Populations) -> np.ndarray | None:
     return state.cloud.theta[:, :: max(1, particles // max(4 * coefficients, 64))]
 
 
-def _bends(state: Populations) -> list[Bend | None]:
-    return [fit_bend(x) if state.tuning.bent else None for x in state.cloud.theta]
+def _charts(state: Populations) -> list[Chart]:
+    return fit_charts(list(state.cloud.theta), state.tuning.bent)
 
 
 def _land(
@@ -107,17 +109,18 @@ def _land(
             # These weights estimate the whole evidence, not an increment of it.
             fresh = np.where(np.isfinite(goal.log_evidence), 0.0, -np.inf)
             return goal.replace(cloud=cloud, log_evidence=fresh), log_weights
-        guesses = _guesses([x.bend for x in guesses], theta, scores, watched)
+        guesses = _guesses([x.chart for x in guesses], theta, scores, watched)
     return None
 
 
 def _guesses(
-    bends: list[Bend | None], theta: np.ndarray, scores: np.ndarray, watched: np.ndarray
+    charts: list[Chart], theta: np.ndarray, scores: np.ndarray, watched: np.ndarray
 ) -> list[_Guess] | None:
     """One for each population, if those of the watched ones can be trusted."""
     found = []
-    for bend, x, score, matters in zip(bends, theta, scores, watched, strict=True):
-        found.append(_Guess(bend, *_peak(bend.straighten(x) if bend else x, score)))
+    for chart, rows, score, matters in zip(charts, theta, scores, watched, strict=True):
+        x, gain = chart.straighten(rows)
+        found.append(_Guess(chart, *_peak(x, score + gain)))
         if matters and found[-1].misfit > _TRUSTED:
             return None
     return found

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from ..._target.bend import Bend, fit_bend
 from ..base import Rng, Value
 from . import mixture
+from .chart import Chart, fit_charts
 from .placement import namespace, on_device, place
 from .transition import DIFFERENTIAL, DRIFT, INDEPENDENT, Report, Walkers, decide, propose
 
@@ -112,33 +112,38 @@ def move(
     """
     guides = cloud.theta if guides is None else guides
     watched = np.ones(len(guides), bool) if watched is None else watched
-    bends = []
+    charts = []
     if tuning.bent or tuning.independent < _GOOD_ENOUGH:
-        bends = list(map(fit_bend, guides))
-    tuning = tuning.replace(bent=any(bends))
+        charts = fit_charts(list(guides))
+    tuning = tuning.replace(bent=not all(chart.plain for chart in charts))
     if not tuning.bent:
         return _sweep(rng, cloud, evaluate, score, tuning, watched, guides)
 
-    def each(
-        change: Callable[[Bend, np.ndarray], np.ndarray], x: np.ndarray
-    ) -> np.ndarray:
-        pairs = zip(bends, x, strict=True)
-        changed = [change(bend, rows) if bend else rows for bend, rows in pairs]
-        return namespace(x).stack(changed)
+    def each(change: Callable[..., Any], x: np.ndarray) -> list[np.ndarray]:
+        changed = map(change, charts, x)
+        return list(map(namespace(x).stack, zip(*changed, strict=True)))
 
-    straight = cloud.replace(theta=each(Bend.straighten, cloud.theta))
+    # What the log density gains in the charts rides along as a last column of values.
+    def with_gain(values: np.ndarray, gain: np.ndarray) -> np.ndarray:
+        return namespace(gain).concatenate([values, gain[..., None]], -1)
+
+    def evaluate_straight(x: np.ndarray) -> np.ndarray:
+        theta, gain = each(Chart.restore, x)
+        return with_gain(evaluate(theta), gain)
+
+    start, gain = each(Chart.straighten, cloud.theta)
     moved = _sweep(
         rng,
-        straight,
-        lambda theta: evaluate(each(Bend.restore, theta)),
-        score,
+        Cloud(start, with_gain(cloud.values, gain)),
+        evaluate_straight,
+        lambda values: score(values[..., :-1]) + values[..., -1],
         tuning,
         watched,
-        each(Bend.straighten, guides),
+        each(Chart.straighten, guides)[0],
     )
-    stayed = (moved.cloud.theta == straight.theta).all(-1)
-    restored = moved.cloud.replace(theta=each(Bend.restore, moved.cloud.theta))
-    return moved._replace(cloud=cloud.where(stayed, restored))
+    x, values = moved.cloud.theta, moved.cloud.values
+    restored = Cloud(each(Chart.restore, x)[0], values[..., :-1])
+    return moved._replace(cloud=cloud.where((x == start).all(-1), restored))
 
 
 def _sweep(
