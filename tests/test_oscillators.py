@@ -112,6 +112,23 @@ def test_silverbox(published):
     assert scores["arrow_mV"] <= 0.42
 
 
+def test_a_symmetric_pair_of_modes_survives_the_leaps():
+    record = jsi.Record(u=np.random.default_rng(0).normal(size=2000), dt=0.1)
+
+    def lag(rate):
+        return jsi.simulate(lambda t, x, u: u - rate * x, record, 0.0)
+
+    y = lag(4.0) + np.random.default_rng(1).normal(0, 0.01, 2000)
+
+    def model():
+        root = numpyro.sample("root", dist.Normal(0.5, 1))
+        numpyro.sample("y", dist.Normal(lag(root**2), 0.01), obs=y)
+
+    # The prior's densities at -2 and 2 are as 1 to e^2.
+    negative = (jsi.fit(model).posterior["root"] < 0).mean().item()
+    assert negative == pytest.approx(1 / (1 + np.e**2), abs=0.025)
+
+
 def test_populations_keep_up_as_the_noise_level_falls(published):
     """Wide priors on clean data make a funnel, down which particles are slow to move."""
     path = published / "silverbox" / "SNLS80mV.mat"

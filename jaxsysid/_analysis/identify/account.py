@@ -1,6 +1,5 @@
 """The winning structure as an equation, with its parameters and their units."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ..._models.structures.oscillator import Oscillator
+from ..._records.units import length_unit
 from .least_squares import Candidate
 from .search import Findings
 from .space import Noise, Space
@@ -110,10 +110,8 @@ class Account:
         """The units of force and of length; those in brackets are unknown."""
         record, order = self.found.record, self.space.scales.order
         output = record.output_units[0]
-        pattern = ("(.+)", "(.+)/s", r"(.+)/s(?:\^2|²|2|\*\*2|/s)")[order]
-        stated, seconds = re.fullmatch(pattern, output), ("", " s", " s^2")[order]
-        derived = f"({output or '[y]'}{seconds})" if order else "[y]"
-        length = stated[1] if stated else derived
+        derived = f"({output or '[y]'}{('', ' s', ' s^2')[order]})" if order else "[y]"
+        length = length_unit(output, order) or derived
         force = "" if self.per_unit_mass else "[force]"
         if self.space.excitation == "force":
             force = record.input_units[0] or "[u]"

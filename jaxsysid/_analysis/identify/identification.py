@@ -22,7 +22,7 @@ from jaxsysid import noise, terms
 record = {source}
 {listing}
 fit = jsi.fit(model, record)
-print(az.summary(fit))
+print(az.summary(fit, round_to="none"))
 """
 
 

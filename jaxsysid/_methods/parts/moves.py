@@ -167,9 +167,8 @@ def _sweep(
     # A device runs as many moves as were last needed, and one more, before it reports.
     unheard = min(tuning.needed, tuning.most_moves - 1) if on_device() else 0
     if on_device():
-        proposals = [
-            q.padded(size if size == 1 else mixture.MOST_COMPONENTS) for q in proposals
-        ]
+        padded_size = 1 if size == 1 else mixture.MOST_COMPONENTS
+        proposals = [q.padded(padded_size) for q in proposals]
     start = Walkers(cloud.theta, cloud.values, score(cloud.values))
     start, guides, proposals, frames, rows = place(
         (start, guides, proposals, frames, np.flatnonzero(watched))
@@ -188,9 +187,8 @@ def _sweep(
         if count < unheard:
             continue
         reports[heard:] = jax.device_get(reports[heard:])
-        for kind, report in dict(
-            zip(kinds[heard:], reports[heard:], strict=True)
-        ).items():
+        latest = dict(zip(kinds[heard:], reports[heard:], strict=True))
+        for kind, report in latest.items():
             tuning = _adapt(tuning, kind, report)
         heard = len(reports)
         if _forgotten(tuning, count, reports[-1]):

@@ -252,7 +252,7 @@ def resample_and_move(
 
 def _rose(before: np.ndarray, after: np.ndarray, errors: float) -> bool:
     """Whether any population's log density rose by so many standard errors."""
-    if not np.isfinite(after).all():
+    if not (np.abs(after) < 1e100).all():
         return False
     # The earlier particles are resampled, and count for two fifths of their number.
     error = after.std(-1) * np.sqrt(3.5 / after.shape[-1])
