@@ -48,25 +48,30 @@ def rough_values(train):
 
 def run(study):
     train, test = record(study, "DATA_EMPS")[:STROKE], record(study, "DATA_EMPS_PULSES")
-    start = rough_values(train)
-    symmetric = terms.Viscous(VISCOUS) + terms.Coulomb(DRY, BETA)
-    models = {
-        name: drive(symmetric, scatter, input_offset=Normal(0, 10))
-        for name, scatter in NOISES.items()
-    }
-    fits, evidence, best = study.compete(models, train, climb_from=start, exact=True)
+    start, figures, richer = rough_values(train), {}, {}
     # An offset is already the difference between the two dry forces.
     directional = terms.DirectionalFriction(DRY, DRY, BETA, VISCOUS, VISCOUS)
-    figures = {"noise": best, "log_evidence": evidence}
-    figures["parameters"] = {name: means(x, "m", "c", "Fc") for name, x in fits.items()}
     for name in ("ar", "process"):
         model = drive(directional, NOISES[name])
         fit = study.fit(f"directional_{name}", model, train, climb_from=start, exact=True)
-        score = Score.of(model.response, fit, test, GIVEN)
+        score, richer[name] = Score.of(model.response, fit, test, GIVEN), fit
         figures[f"directional_{name}"] = {
             "log_evidence": fit.attrs["log_evidence"],
             "parameters": means(fit, "m", "c_pos", "c_neg", "F_pos", "F_neg"),
             "mm": 1e3 * score.rmse,
             "coverage": score.coverage,
         }
-    return figures
+    # Symmetric friction has several peaks under AR noise, so start by the better model's.
+    centre = richer["ar"]["posterior"].to_dataset().median(("chain", "draw"))
+    near = start | {name: x.to_numpy() for name, x in centre.items()}
+    symmetric, fits = terms.Viscous(VISCOUS) + terms.Coulomb(DRY, BETA), {}
+    for name, scatter in NOISES.items():
+        model = drive(symmetric, scatter, input_offset=Normal(0, 10))
+        values = near if name == "ar" else start
+        fits[name] = study.fit(name, model, train, climb_from=values, exact=True)
+    evidence = {name: x.attrs["log_evidence"] for name, x in fits.items()}
+    return figures | {
+        "noise": max(evidence, key=evidence.get),
+        "log_evidence": evidence,
+        "parameters": {name: means(x, "m", "c", "Fc") for name, x in fits.items()},
+    }

@@ -45,7 +45,9 @@ def remarks(
     thinned = f", one in {stride}" if stride > 1 else ""
     notes = [f"Fitted on samples {start} to {stop} of the {len(record)} given{thinned}."]
     if chaotic:
-        alarms.append(
+        # Chaos takes some cycles to show, and a model that has it should still fit them.
+        brief = len(account.found.record) < 3 * account.space.scales.cycle
+        (alarms if brief or _error(account) > _HOPELESS else notes).append(
             f"Only {stop - start} samples were fitted, as the best model is chaotic or "
             "unstable beyond them. If the rig was not, distrust the terms."
         )
@@ -57,7 +59,7 @@ def remarks(
     )
     # A decay may have sunk into the noise there, so judge by the fitted size.
     error *= np.nanstd(validation.y[given:]) / np.nanstd(account.found.record.y)
-    if not alarms and error > 0.1 + 3 * _error(account):
+    if not (chaotic or alarms) and error > 0.1 + 3 * _error(account):
         alarms.append("The model fails on the data that were kept back; see the notes.")
     notes.append(f"The noise is {account.noise}.")
     if account.found.record.u is not None:
