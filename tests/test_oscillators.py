@@ -134,6 +134,8 @@ def test_populations_keep_up_as_the_noise_level_falls(published):
     path = published / "silverbox" / "SNLS80mV.mat"
     record = jsi.read(path, inputs="V1", outputs="V2", dt=2**14 / 1e7)[49278:49478]
     fit = jsi.fit(silverbox_duffing, record)
-    assert fit.stages["attempt"].max() == 1
+    # Populations that lag do so unevenly, and their evidences drift 50 nats apart.
+    evidences = fit.stages["log_evidence"][fit.stages["attempt"] == 1]
+    assert np.ptp(evidences.to_numpy(), axis=1).max() < 25
     # The benchmark's residual is about a third of a millivolt.
     assert fit.posterior["sigma"].mean() < 5e-4

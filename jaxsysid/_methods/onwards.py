@@ -43,7 +43,7 @@ class Onwards(AbstractMethod[Nearby]):
             return _temper(problem, state, state.tempering, rng)
         density = verdict.log_posterior(problem, state.resolution)
         last = state.temperings == _MOST_TEMPERINGS
-        found = importance.estimate(rng, density, state.theta, CHAINS * DRAWS, last)
+        found = importance.estimate(rng, density, state.theta, CHAINS * DRAWS, not last)
         info = {"ess": found.effective_size / len(found.theta), "progress": 0.5}
         if not found.reliable and last:
             theta = rng.choice(state.theta, (CHAINS, DRAWS))

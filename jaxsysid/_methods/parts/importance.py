@@ -81,12 +81,13 @@ def estimate(
     log_density: LogDensity,
     particles: np.ndarray,
     effective_size: int,
-    patient: bool = True,
+    rough: bool = False,
     most: int = _MOST_DRAWS,
 ) -> Estimate:
     """Adapt a proposal, starting from the rows `particles`, and then draw from it.
 
-    Unless `patient`, it ends with an unreliable estimate as soon as a proposal is poor.
+    `rough` particles are only near the posterior. They give way to the first draws, and
+    if those are poor it ends at once, with an unreliable estimate.
     The final proposal makes about `most` draws at most.
     """
     (chart,) = fit_charts([particles])
@@ -95,10 +96,9 @@ def estimate(
         theta, gain = chart.restore(straight)
         return log_density(theta) + gain
 
-    least = 0.0 if patient else _POOR
     count = max(min(_ADAPTATION_DRAWS, effective_size), 4 * particles.shape[1] ** 2)
-    proposal, found = _adapt(rng, density, chart.straighten(particles)[0], least, count)
-    if found.effective_size >= least * len(found.theta):
+    proposal, found = _adapt(rng, density, chart.straighten(particles)[0], rough, count)
+    if found.effective_size >= rough * _POOR * len(found.theta):
         found = _extend(rng, density, proposal, found, effective_size, most)
     theta, gain = chart.restore(found.theta)
     return Estimate(theta, found.log_weights, weights.difference(found.log_density, gain))
@@ -155,7 +155,7 @@ def bridge_evidence(
 
 
 def _adapt(
-    rng: Rng, log_density: LogDensity, particles: np.ndarray, least: float, count: int
+    rng: Rng, log_density: LogDensity, particles: np.ndarray, rough: bool, count: int
 ) -> tuple[Mixture, Estimate]:
     """Refit the mixture to its own weighted draws until it is efficient.
 
@@ -170,7 +170,8 @@ def _adapt(
         trial = draw(rng, log_density, proposal, count)
         efficiency = trial.effective_size / count
         stalled = 0.2 < efficiency < 1.2 * best_efficiency
-        if efficiency > 0.45 or stalled or max(efficiency, best_efficiency) < least:
+        hopeless = rough and max(efficiency, best_efficiency) < _POOR
+        if efficiency > (0.65 if rough else 0.45) or stalled or hopeless:
             return proposal, trial
         if efficiency > best_efficiency:
             best, best_efficiency = proposal, efficiency
@@ -179,6 +180,8 @@ def _adapt(
         worth = weights.normalise(trial.log_weights) * max(
             trial.effective_size, count / 20
         )
+        if rough and len(rows) == len(particles):
+            mass = mass * min(1, 0.1 * worth.sum() / mass.sum())
         rows = np.concatenate([rows, trial.theta])
         mass = np.concatenate([mass, np.minimum(worth, 4.0)])
         count = min(_whole_calls(1.6 * count), 2**14)
