@@ -71,7 +71,9 @@ def long():
     for samples in (10**3, 10**4, 10**5, 10**6):
         oscillator = damped(samples)
         truth = {name: value for name, (value, _) in oscillator.parameters.items()}
-        yield timed_fit(oscillator.model, oscillator.record(), truth)
+        row = timed_fit(oscillator.model, oscillator.record(), truth)
+        print(row, file=sys.stderr)
+        yield row
 
 
 def chain():

@@ -23,7 +23,7 @@ def configure_jax(jax: ModuleType) -> None:
         folder = platformdirs.user_cache_path("jaxsysid") / "compiled"
         config.update("jax_compilation_cache_dir", str(folder))
         # A fit compiles many kernels that each take less than JAX's default second.
-        config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+        config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
 
 
 def _usable_cores() -> int:

@@ -96,7 +96,7 @@ STUDIES = {
     "nuts": (["lynx_hare"], NUTS),
     "abc": (["example_3"], ABC),
     "yardstick": (["one_step", "four_steps"], YARDSTICK),
-    "cores": (["one_step", "short_fit", "long_fit"], CORES),
+    "cores": (["one_step", "four_steps", "short_fit", "long_fit"], CORES),
     "cache": (["script", "demo"], CACHE),
 }
 HARD = ["cubic_quintic"]

@@ -19,6 +19,7 @@ _ROWS_PER_CALL = 1024
 # vector units and stay in cache; an accelerator wants all the rows that fit.
 _CPU_BATCH, _CPU_NUMBERS = 128, 2**20
 _ACCELERATOR_BATCH, _ACCELERATOR_NUMBERS = 4096, 2**27
+_MOST_NUMBERS = 2**24
 _THOROUGH = {"xla_cpu_prefer_vector_width": 512}
 _HASTY = {"xla_backend_optimization_level": 0}
 
@@ -104,7 +105,9 @@ def _batch_size(width: int, devices: int) -> int:
         room = _CPU_NUMBERS // max(width, 1)
     else:
         wanted, room = _ACCELERATOR_BATCH, _ACCELERATOR_NUMBERS // max(width, 1)
-    return 1 << (max(8 if width > 500_000 else 16, min(wanted, room)).bit_length() - 1)
+    # Below 32 rows a step waits on its own results, so only memory is worth that.
+    least = min(max(_MOST_NUMBERS // max(width, 1), 8), 32)
+    return 1 << (max(least, min(wanted, room)).bit_length() - 1)
 
 
 @cache
