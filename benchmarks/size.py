@@ -68,12 +68,10 @@ def timed_fit(model, record, truth):
 
 
 def long():
-    for samples in (10**3, 10**4, 10**5, 10**6):
+    for samples in (10**3, 10**4, 10**5):
         oscillator = damped(samples)
         truth = {name: value for name, (value, _) in oscillator.parameters.items()}
-        row = timed_fit(oscillator.model, oscillator.record(), truth)
-        print(row, file=sys.stderr)
-        yield row
+        yield timed_fit(oscillator.model, oscillator.record(), truth)
 
 
 def chain():
