@@ -104,8 +104,8 @@ def arguments_digest(args: Any) -> str:
     tables = [x.select_dtypes("number") for x in leaves if isinstance(x, pd.DataFrame)]
     arrays = [np.asarray(x) for x in leaves if eqx.is_array_like(x)]
     numbers = [x for x in arrays if x.dtype.kind in "biufc"]
-    imaginary = [x.imag for x in numbers if x.dtype.kind == "c"]
-    return digest(*(x.real for x in numbers), *imaginary, *tables)
+    imaginary = [np.imag(x) for x in numbers if x.dtype.kind == "c"]
+    return digest(*map(np.real, numbers), *imaginary, *tables)
 
 
 def scored_data(target: Target) -> dict[str, Any]:
