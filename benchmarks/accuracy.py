@@ -9,7 +9,7 @@ import warnings
 
 import numpy as np
 
-from timing import show  # isort: skip
+from timing import METHODS, SAMPLERS, show  # isort: skip
 
 from densities import KNOWN, linear_gaussian
 from oscillators import OSCILLATORS, errors
@@ -66,16 +66,7 @@ def oscillators(seeds=3):
 
 def methods(seeds=1):
     record = cubic_quintic_record()
-    for name in (
-        "TMCMC",
-        "Annealing",
-        "NestedSampling",
-        "RJMCMC",
-        "Metropolis",
-        "HMC",
-        "NUTS",
-        "Laplace",
-    ):
+    for name in METHODS:
         yield summary(
             name, cubic_quintic, record, CUBIC_QUINTIC, seeds, method=getattr(jsi, name)()
         )
@@ -106,15 +97,7 @@ def coverage(seeds=50):
 
 def calibration(seeds=100):
     """Simulation-based calibration, on a skewed posterior and one on a simplex."""
-    for name in (
-        "TMCMC",
-        "Annealing",
-        "NestedSampling",
-        "RJMCMC",
-        "Metropolis",
-        "HMC",
-        "NUTS",
-    ):
+    for name in SAMPLERS:
         found = jsi.calibrate(
             KNOWN["conjugate"].model, method=getattr(jsi, name)(), runs=seeds
         )

@@ -25,7 +25,7 @@ import pandas as pd
 from numpyro import handlers
 from numpyro.distributions import LogUniform, Normal
 
-from timing import show  # isort: skip
+from timing import METHODS, show  # isort: skip
 
 import jaxsysid as jsi
 from jaxsysid import noise, terms
@@ -54,16 +54,6 @@ NOISES = {
     partial(noise.AR, order=3): {"pacf": 0.4},
     noise.Process: {"q": 0.02},
 }
-METHODS = [
-    "TMCMC",
-    "Annealing",
-    "NestedSampling",
-    "RJMCMC",
-    "Metropolis",
-    "HMC",
-    "NUTS",
-    "Laplace",
-]
 
 
 def about(value):

@@ -11,6 +11,9 @@ import jaxsysid  # noqa: F401  (sets up JAX before anything computes)
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+SAMPLERS = ["TMCMC", "Annealing", "NestedSampling", "RJMCMC", "Metropolis", "HMC", "NUTS"]
+METHODS = [*SAMPLERS, "Laplace"]
+
 
 def best_time(function, repeats=7):
     """The least wall time of several calls, after one that compiles."""

@@ -71,8 +71,7 @@ def _leap(target: Target, state: Nearby, rng: Rng) -> Nearby:
     theta = state.theta[: population_size(target.dimension, 48)]
     near = populations.of_draws(target, theta, state.resolution)
     if landed := leap.to_goal(target, near, rng, _LEAST_ESS):
-        arrived, _ = populations.resample_and_move(rng, *landed, None)
-        state = state.replace(theta=arrived.cloud.theta[0])
+        state = state.replace(theta=landed.cloud.theta[0])
     return state.replace(leapt=True)
 
 

@@ -18,7 +18,7 @@ from .chart import Chart, fit_charts
 from .level import Level
 from .mixture import Mixture
 from .moves import Cloud
-from .populations import Populations
+from .populations import Populations, resample_and_move
 from .quadratic import regress, triangular
 
 _GROWTHS = np.array([1.3, 1.6, 2, 3])
@@ -67,14 +67,15 @@ def along_record(
 
 def to_goal(
     target: Target, goal: Populations, rng: Rng, ess: float
-) -> tuple[Populations, np.ndarray] | None:
-    """Particles for `goal`, whose own are only nearby, with their log weights."""
+) -> Populations | None:
+    """Equally weighted particles for `goal`, whose own are only nearby."""
     probes = _probes(goal)
     if probes is None:
         return None
     scores = goal.level.score(goal.evaluator(target)(probes))
     guesses = _guesses(_charts(goal), probes, scores, goal.watched)
-    return _land(target, goal, guesses, rng, ess)
+    landed = _land(target, goal, guesses, rng, ess)
+    return resample_and_move(rng, *landed, None)[0] if landed else None
 
 
 def _probes(state: Populations) -> np.ndarray | None:

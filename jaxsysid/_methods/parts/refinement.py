@@ -149,7 +149,7 @@ def _carry(
 ) -> Populations:
     """The populations at another resolution. Plain reweighting would collapse them."""
     if landed := leap.to_goal(target, state.replace(resolution=resolution), rng, ess):
-        return populations.resample_and_move(rng, *landed, None)[0]
+        return landed
 
     def density(resolution: Resolution) -> Callable[[np.ndarray], np.ndarray]:
         edges = state.level.edges
