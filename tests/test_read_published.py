@@ -17,6 +17,7 @@ READ = [
     ("bouc_wen/*_sinesweep.mat", None, None, 1 / 750, 153000, 1 / 750),
     ("cascaded_tanks/dataBenchmark.*", "uEst", "yEst", None, 1024, 4),
     ("pendulum/*Estimation.mat", None, "Y_id/0/0", None, 9167, 1e-3),
+    ("pendulum/*RawData_1.mat", None, "Add2:1", None, 97265, 1e-3),
     ("friction_frame/*.mat", None, None, None, 2501, 1 / 250),
     ("mr_damper/*.mat", "dist", "forc", None, 1501, 0.01),
     ("formats/DS1102E-D.csv", "CH1", "CH2", None, 600, 2e-6),
@@ -53,8 +54,6 @@ def test_reads(published, case):
         ("formats/sample_dataset58_psd.uff", None, "power spectral density"),
         ("formats/testfile1.mat", None, r"(?s)Choose channels.*'data/struct_/test'"),
         ("formats/case1.mat", "Hf_chan_2", "is complex"),
-        ("formats/Digital_Input.tdms", [0, 1], "not equally long"),
-        ("pendulum/SinglePendulumArm_RawData_1.mat", None, "MATLAB object .Simulink"),
         ("posteriordb/reference_summary.json", None, "not a known format"),
         ("silverbox/SNLS80mV.csv", "V2", "Pass dt="),
     ],
@@ -73,6 +72,14 @@ def test_values_and_units(published):
     assert (hammer.u[0], hammer.input_units) == (0.914018, ("Newtons",))
     scope = jsi.read(published / "formats/DS1102E-D.csv", "CH1")
     assert (scope.u[0], scope.input_units) == (-1.28, ("Volt",))
+
+
+def test_outputs_at_two_rates_share_the_faster_times(published):
+    path = published / "formats/Digital_Input.tdms"
+    both, slow = jsi.read(path, outputs=[0, 1]), jsi.read(path, outputs=1)
+    measured = ~np.isnan(both.y[:, 1])
+    assert (len(both), both.dt) == (20000, pytest.approx(5e-4))
+    assert_allclose([both.t[measured], both.y[measured, 1]], [slow.t, slow.y])
 
 
 def test_csv_and_matlab_copies_agree(published):

@@ -2,13 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from .units import split_unit
 
 type Key = str | int
+
+# The unit of a column of dates or clock times, whose values are seconds from the first.
+CLOCK_UNIT = "clock"
+# Instruments write infinity, 9.9e37 or the largest float for a sample beyond their range.
+OVER_RANGE = 1e36
 
 _LISTED = 40
 
@@ -21,11 +26,17 @@ class Channel:
         name: A path such as `"multisine/u"`.
         values: Floats, `(T,)`, NaN where missing.
         unit: As the file spells it, `""` where it is unknown.
-        times: The channel's own time axis in seconds, in formats that store one.
+        times: The channel's own time axis, in formats that store one.
+        time_unit: The unit of that axis, which may turn out not to be time.
+        origin: The instant from which its times count, in nanoseconds since 1970.
         problem: Why it cannot be used. This is an error only if the channel is chosen.
+        cut_short: The file promises more samples than it holds.
         lines: The line or sheet row of each value.
-        blank_line: A skipped line that may have been a missing sample.
+        skipped: How many samples were left out before the first.
+        breaks: Lines at which samples may be missing, each with what stands there.
+        table: The start of the names in its table, if it is a column of one.
         matrix: The array or headerless table that this is an unnamed column of.
+        leads: It is the first column of that matrix.
         file: The name of the file that holds it.
     """
 
@@ -33,10 +44,16 @@ class Channel:
     values: np.ndarray = field(default_factory=lambda: np.empty(0))
     unit: str = ""
     times: np.ndarray | None = None
+    time_unit: str = "s"
+    origin: int | None = None
     problem: str = ""
+    cut_short: bool = False
     lines: np.ndarray | None = None
-    blank_line: int | None = None
+    skipped: int = 0
+    breaks: tuple[tuple[int, str], ...] = ()
+    table: str | None = None
     matrix: str | None = None
+    leads: bool = False
     file: str = ""
 
     def __len__(self) -> int:
@@ -54,36 +71,45 @@ class Channel:
         return self.name.removeprefix(self.group)
 
     def place(self, row: int) -> str:
-        return f"sample {row}" if self.lines is None else f"line {self.lines[row]}"
+        if self.lines is None:
+            return f"sample {self.skipped + row}"
+        return f"line {self.lines[row]}"
 
-    def checked(self, role: str) -> np.ndarray:
-        """The values, if they can serve as an "input", an "output" or the "time"."""
+    def stretch(self, rows: range) -> "Channel":
+        """Only these consecutive samples."""
+        kept = slice(rows.start, rows.stop)
+        return replace(
+            self,
+            values=self.values[kept],
+            times=None if self.times is None else self.times[kept],
+            lines=None if self.lines is None else self.lines[kept],
+            skipped=self.skipped + rows.start,
+        )
+
+    def within(self, folder: str) -> "Channel":
+        """The same channel, as part of a sheet, a segment or a variable."""
+        return replace(
+            self,
+            name=f"{folder}/{self.name}",
+            table=None if self.table is None else f"{folder}/{self.table}",
+            matrix=f"{folder}/{self.matrix}" if self.matrix else self.matrix,
+        )
+
+    def check(self) -> None:
+        """Stop unless the channel is a signal."""
         if self.problem:
             raise ValueError(f"{self} {self.problem}")
-        gaps = np.isnan(self.values)
-        if gaps.all():
+        if np.isnan(self.values).all():
             raise ValueError(f"{self} is empty, not a signal.")
         if len(self) == 1:
             raise ValueError(
                 f"{self} is a single number, {self.values[0]}, not a signal."
             )
-        if (infinite := np.isinf(self.values)).any():
-            raise ValueError(
-                f"{self} is infinite at {self.place(int(infinite.argmax()))}. "
-                "Mark a missing sample as NaN."
-            )
-        if role != "output" and gaps.any():
-            raise ValueError(
-                f"The {role} {self} is missing at {self.place(int(gaps.argmax()))} "
-                f"({gaps.sum()} in all). Only outputs may have gaps: fill it in, or "
-                "keep a stretch without one."
-            )
-        return self.values
 
 
 def columns(channels: Sequence[Channel]) -> list[Channel]:
-    """The channels that have a position: all but the constants."""
-    return [channel for channel in channels if len(channel) != 1]
+    """The channels that have a position: every column of a table, and any other array."""
+    return [c for c in channels if len(c) != 1 or c.table is not None]
 
 
 def find(channels: Sequence[Channel], key: Key) -> list[Channel]:

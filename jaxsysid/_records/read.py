@@ -3,25 +3,28 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from .caution import caution
 from .channel import Channel, Key, columns, find, listing, named
 from .formats import load
 from .formats.dialect import Dialect
 from .hold import Hold
 from .record import Record
-from .time_channels import is_axis
-from .timebase import sample_times
-from .units import convert
+from .signals import Units, as_signals
+from .timing.grid import Grid, Repeats, Signal, Timing
+from .timing.merge import merged
+from .timing.sampling import first_lost_row
+from .timing.time_channels import is_axis, owner_words
+from .timing.timebase import grids
 
 if TYPE_CHECKING:
     import pandas as pd
 
 type Source = str | os.PathLike[str] | pd.DataFrame
 type Keys = Key | Sequence[Key] | None
-type Units = Literal["SI"] | Mapping[Key, str | tuple[str, str]] | None
 
 _INPUT_NAME = re.compile(r"(u|input|excitation)(\b|_|\d|est|val)", re.I)
 _OUTPUT_NAME = re.compile(r"(y|output|response)(\b|_|\d|est|val)", re.I)
@@ -37,16 +40,24 @@ def read(
     *,
     periodic: bool = False,
     units: Units = None,
+    time_unit: str | None = None,
+    rows: slice | None = None,
+    repeats: Repeats = None,
+    align: bool = False,
+    missing: str | float | Sequence[str | float] | None = None,
     decimal: Literal[".", ","] | None = None,
     encoding: str = "utf-8-sig",
+    wrapped: bool | None = None,
+    pandas: Mapping[str, Any] | None = None,
 ) -> Record:
     """Read one experiment from a file, several files or a DataFrame.
 
-    The extension gives the format: CSV and text, Excel, MATLAB, HDF5, NumPy, UFF, TDMS,
-    LVM or AT2. Names, units and times come from the file when it has them.
+    The extension gives the format: text, Excel, MATLAB, HDF5, NumPy, Parquet, UFF, TDMS,
+    LVM, MDF, WAV or a strong-motion record. Names, units and times come from the file
+    when it has them. Where it leaves something open, the error says what to pass.
 
     Args:
-        path: A file or a DataFrame, or a list of them that were sampled together.
+        path: A file or a DataFrame, or a list of them from the same experiment.
         inputs: A channel or a list of channels, each a name or a position from 0.
             Nested data has names such as `"multisine/u"`; the last part is enough
             where it is unique.
@@ -59,8 +70,18 @@ def read(
         periodic: The record is whole periods of a steady state, as in `Record`.
         units: `"SI"`, or the unit to convert each channel to, as in `{"disp": "m"}`.
             Write `{"disp": ("mm", "m")}` where the file states no unit.
+        time_unit: The unit of the file's times, such as `"ms"`, in place of its own.
+        rows: The samples to keep, as in `slice(100, 5000)`. The others are not checked.
+        repeats: Sort the rows by time, and of those that share one keep the `"last"`,
+            or keep all as `"replicates"`, which become further outputs.
+        align: Accept channels that start at different times, and gaps in an input. The
+            record covers the time in which every input is known.
+        missing: Numbers or words that mark a missing sample, such as `-9999`.
         decimal: The decimal mark of a table whose numbers leave it open, like `1,234`.
         encoding: The encoding of a text file.
+        wrapped: Whether a table is one series that runs on from row to row.
+        pandas: Options for `pandas.read_csv`, `read_excel` or `read_parquet`, which
+            then lays out the table, as in `{"skiprows": 3, "sep": ";"}`.
 
     Raises:
         FileNotFoundError: A file does not exist.
@@ -71,29 +92,34 @@ def read(
     sources = path if isinstance(path, list | tuple) else [path]
     if not sources:
         raise ValueError("read needs at least one file, and the list is empty.")
-    channels = load(sources, Dialect(decimal, encoding))
+    markers = [] if missing is None else np.array(missing, object, ndmin=1).tolist()
+    dialect = Dialect(decimal, encoding, tuple(markers), wrapped, pandas)
+    channels = load(sources, dialect)
     clocks = [] if time is None or time is False else _clocks(channels, time)
     ins, outs = _choose(channels, inputs), _choose(channels, outputs)
     if not ins and not outs:
         ins, outs = _obvious_roles(channels, clocks)
-    conversions = _conversions(channels, ins + outs, units)
-    u, input_units = _signal(ins, "input", conversions)
-    y, output_units = _signal(outs, "output", conversions)
-    _check_lengths(ins + outs + clocks)
-    t, step = sample_times(
-        channels, ins + outs, None if time is False else clocks, dt, has_input=bool(ins)
+    timing = Timing(
+        None if time is False else clocks, dt, time_unit, rows, repeats, align
     )
+    signals = as_signals(channels, ins, outs, units, dialect.missing_numbers, timing)
+    separate = grids(channels, signals, timing)
+    grid = merged(separate, align, hold)
+    for part in separate:
+        _warn_of_lost_rows(part)
+    signals = sorted(grid.signals, key=lambda signal: signal.order)
+    u, y = [s for s in signals if s.is_input], [s for s in signals if not s.is_input]
     return Record(
-        u,
-        y,
-        dt=step,
-        t=t,
+        _stacked(u),
+        _stacked(y),
+        dt=grid.step,
+        t=grid.times,
         hold=hold,
         periodic=periodic,
-        input_names=[channel.name for channel in ins],
-        output_names=[channel.name for channel in outs],
-        input_units=input_units,
-        output_units=output_units,
+        input_names=[signal.name for signal in u],
+        output_names=[signal.name for signal in y],
+        input_units=[signal.unit for signal in u],
+        output_units=[signal.unit for signal in y],
     )
 
 
@@ -118,7 +144,9 @@ def _clocks(channels: Sequence[Channel], time: Key) -> list[Channel]:
 def _obvious_roles(
     channels: Sequence[Channel], clocks: Sequence[Channel]
 ) -> tuple[list[Channel], list[Channel]]:
-    signals = [c for c in columns(channels) if c not in clocks and not is_axis(c)]
+    arrays = [c for c in columns(channels) if len(c) != 1 and c not in clocks]
+    signals = [c for c in arrays if not is_axis(c)]
+    signals = [c for c in signals if not owner_words(c)] or signals
     # A column of notes has no values; one with a bad cell is still a signal.
     signals = [c for c in signals if len(c)] or signals
     if len(signals) == 1:
@@ -130,49 +158,15 @@ def _obvious_roles(
     raise ValueError(f"Choose channels with inputs= and outputs=. {listing(channels)}")
 
 
-def _conversions(
-    channels: Sequence[Channel], chosen: Sequence[Channel], units: Units
-) -> dict[Channel, tuple[str, str]]:
-    """The unit that each channel is converted from, and the one it is converted to."""
-    if units == "SI":
-        return {channel: (channel.unit, "SI") for channel in chosen}
-    if not isinstance(units, Mapping | None):
-        raise ValueError(f"units must be 'SI' or like {{'disp': 'm'}}, not {units!r}.")
-    conversions = {}
-    for key, unit in (units or {}).items():
-        for channel in find(channels, key):
-            if channel not in chosen:
-                raise ValueError(f"units names {channel}, which is no input or output.")
-            conversions[channel] = (channel.unit, unit) if isinstance(unit, str) else unit
-    return conversions
+def _warn_of_lost_rows(grid: Grid) -> None:
+    if grid.has_input and not grid.step and (row := first_lost_row(grid.times)):
+        caution(
+            f"Rows seem to be missing before {grid.source.place(row)} of "
+            f"{grid.source.file}: the time jumps from {grid.times[row - 1]:g} to "
+            f"{grid.times[row]:g} s. The times are kept, but the input is unknown in "
+            f"the gap. record[:{row}] is the stretch before it."
+        )
 
 
-def _signal(
-    chosen: Sequence[Channel], role: str, conversions: Mapping[Channel, tuple[str, str]]
-) -> tuple[np.ndarray | None, list[str]]:
-    if not chosen:
-        return None, []
-    signals, units = [], []
-    for channel in chosen:
-        values, unit = channel.checked(role), channel.unit
-        if channel in conversions:
-            unit, target = conversions[channel]
-            try:
-                if not unit:
-                    raise ValueError("The file gives no unit.")
-                values, unit = convert(values, unit, target)
-            except ValueError as error:
-                raise ValueError(
-                    f"Cannot convert {channel} to {target}. {error} State both units, "
-                    f"as in units={{{channel.name!r}: ('mm', 'm')}}."
-                ) from None
-        signals.append(values)
-        units.append(unit)
-    _check_lengths(chosen)
-    return np.column_stack(signals), units
-
-
-def _check_lengths(chosen: Sequence[Channel]) -> None:
-    if len({len(channel) for channel in chosen}) > 1:
-        found = ", ".join(f"{channel} has {len(channel)}" for channel in chosen)
-        raise ValueError(f"The channels are not equally long: {found} samples.")
+def _stacked(signals: Sequence[Signal]) -> np.ndarray | None:
+    return np.column_stack([signal.values for signal in signals]) if signals else None

@@ -21,7 +21,10 @@ def channels(path: Path, dialect: Dialect) -> list[Channel]:
     # Fixed-width fields may leave no blank before a minus sign.
     values = np.array(re.sub(r"(?<=\d)-", " -", body).split(), float)
     if len(values) < count or values[count:].any():
-        raise Refusal(f"line 4 gives NPTS = {count}, but {len(values)} values follow.")
+        raise Refusal(
+            f"line 4 gives NPTS = {count}, but {len(values)} values follow. To use them "
+            "as they are, pass wrapped=True."
+        )
     unit = re.search(r"units of (\S+?)[.,]?(?:\s|$)", quantity.lower())
     name = quantity.split()[0].lower()
     return [Channel(name, values[:count], unit[1] if unit else "", dt * np.arange(count))]

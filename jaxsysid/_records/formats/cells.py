@@ -2,15 +2,23 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from ..channel import Channel
-from .clock import CLOCK, elapsed_seconds
+from ..channel import CLOCK_UNIT, Channel
+from .clock import CLOCK, elapsed_seconds, instant
+from .dialect import Dialect
 
 MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-", "--", "?")
 
+# One kind of string, so that patterns match alike with and without pyarrow installed.
+_STRING = pd.StringDtype("python")
+_OVER_RANGE = (
+    r"(?i)[-+]?(?:∞|1[.,]#inf\d*|o\.?l\.?|ovl|ovld|ovf|ovr|over|under"
+    r"|(?:over|under)[ -]?(?:load|flow|range)|out of range)|\+{4,}|-{4,}"
+)
 _PLAIN = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[iI]nf(?:inity)?)"
 _OTHER = {".": ",", ",": "."}
 _GROUPED = {mark: rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+" for mark in _OTHER}
@@ -40,19 +48,18 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 def parse_column(
-    column: pd.Series, lines: np.ndarray | None, decimal: str | None, likely: str | None
+    column: pd.Series, lines: np.ndarray | None, dialect: Dialect, likely: str | None
 ) -> Channel:
-    """A column as a nameless channel.
-
-    `decimal` is the user's decimal mark, and `likely` that of the rest of the table.
-    """
+    """A column as a nameless channel. `likely` is the table's decimal mark."""
     if column.dtype.kind in "biuf":
         return Channel("", column.to_numpy(float, na_value=np.nan), lines=lines)
     if column.dtype.kind in "mM":
-        seconds = (column - column.iloc[0]).dt.total_seconds().to_numpy(float)
-        return Channel("", seconds, "clock", lines=lines)
-    text = column.astype("string").fillna("").str.strip()
-    filled = ~text.str.lower().isin(MISSING).to_numpy(bool)
+        first = column.iloc[int(column.notna().to_numpy().argmax())]
+        seconds = (column - first).dt.total_seconds().to_numpy(float)
+        return Channel("", seconds, CLOCK_UNIT, origin=first.value, lines=lines)
+    text = column.astype(_STRING).fillna("").str.strip()
+    absent = [*MISSING, *(word.lower() for word in dialect.missing_words)]
+    filled = ~text.str.lower().isin(absent).to_numpy(bool)
     written = text.loc[filled]
     sample = list(written.iloc[:: len(written) // 200 + 1])
     if sample and not any(map(is_value, sample)):
@@ -60,20 +67,22 @@ def parse_column(
         return Channel("", problem=f"holds text such as {text.iloc[row]!r}, not numbers.")
     channel = Channel("", np.full(len(text), np.nan), lines=lines)
     if sum(bool(CLOCK.fullmatch(cell)) for cell in sample) > len(sample) / 2:
-        unit, (values, fix) = "clock", elapsed_seconds(written)
+        values, fix = elapsed_seconds(written)
+        channel = replace(channel, unit=CLOCK_UNIT, origin=instant(written.iloc[0]))
+        fix += " Pass time=False and dt=, or let pandas= parse the dates."
     else:
-        mark = decimal or decimal_mark(sample) or likely
-        unit, (values, fix) = "", _numbers(written, mark)
+        values, fix = _numbers(written, dialect.decimal or decimal_mark(sample) or likely)
     channel.values[filled] = values
-    problem = ""
     if (bad := filled & np.isnan(channel.values)).any():
         row = int(bad.argmax())
         problem = f"has {text.iloc[row]!r} at {channel.place(row)}, {fix}"
-    return Channel("", channel.values, unit, problem=problem, lines=lines)
+        return replace(channel, problem=problem)
+    return channel
 
 
 def _numbers(text: pd.Series, mark: str | None) -> tuple[np.ndarray, str]:
     """The values, NaN where a cell is bad, and what to say about the first such cell."""
+    written = text
     text = text.str.replace("\u2212", "-").str.replace(r"(?<=\d)[dD]", "e", regex=True)
     text = text.str.replace("[\u00a0\u202f'](?=[0-9]{3})", "", regex=True)
     if mark:
@@ -85,6 +94,13 @@ def _numbers(text: pd.Series, mark: str | None) -> tuple[np.ndarray, str]:
     valid = text.str.fullmatch(_PLAIN).to_numpy(bool)
     values = np.full(len(text), np.nan)
     values[valid] = text.loc[valid].to_numpy(object).astype(float)
-    if not valid.all() and _NUMBER.fullmatch(text.loc[~valid].iloc[0]) and not mark:
+    values[~valid] = np.where(
+        written.loc[~valid].str.fullmatch(_OVER_RANGE), np.inf, np.nan
+    )
+    bad = next(iter(written.loc[np.isnan(values)]), "")
+    if _NUMBER.fullmatch(bad) and not mark:
         return values, "where the comma may mark decimals or thousands. Pass decimal=."
-    return values, "which is not a number. Correct it, or leave the cell empty."
+    return values, (
+        f"which is not a number. To take it for a missing sample, pass missing={bad!r}; "
+        "to leave out lines, pass options for pandas, as in pandas={'nrows': 100}."
+    )

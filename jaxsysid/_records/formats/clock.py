@@ -1,6 +1,7 @@
 """Clock times and dates in a table, as seconds from the first."""
 
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ CLOCK = re.compile(
 )
 
 _DAY = 86400.0
-_NOT_A_TIME = "which is not a time like the others. Correct it."
+_NOT_A_TIME = "which is not a time like the others."
 
 
 def elapsed_seconds(text: pd.Series) -> tuple[np.ndarray, str]:
@@ -34,7 +35,7 @@ def elapsed_seconds(text: pd.Series) -> tuple[np.ndarray, str]:
     halves = parts["half"].str.lower().fillna("").to_numpy(str)
     if np.isnan(third).all() and not dated and not (halves != "").any():
         if np.isnan(fraction).all():
-            fix = "which may be hours and minutes or minutes and seconds. Write h:mm:ss."
+            fix = "which may be hours and minutes or minutes and seconds."
             return np.full(len(text), np.nan), fix
         # Spreadsheets show times with fractions as mm:ss.0, which wraps every hour.
         whole, period = 60 * first + second, 3600.0
@@ -45,10 +46,24 @@ def elapsed_seconds(text: pd.Series) -> tuple[np.ndarray, str]:
         return whole, _NOT_A_TIME
     seconds = whole - whole[0] + np.nan_to_num(fraction) - np.nan_to_num(fraction[0])
     if len(parts["zone"].dropna().unique()) > 1:
-        return seconds * np.nan, "and its time zone changes. Write ISO 8601 times."
+        return seconds * np.nan, "and its time zone changes."
     if dated:
         return _with_days(seconds, parts)
     return np.unwrap(seconds, period=period), ""
+
+
+def instant(text: str) -> int | None:
+    """Nanoseconds since 1970, or since midnight where there is no date."""
+    text = re.sub(r"(:\d\d)[.,](\d{1,9})\d*", r"\1.\2", text.strip())
+    text = re.sub(r"^(\d{8})_", r"\1T", text)
+    if (parts := CLOCK.fullmatch(text)) and not parts["date"]:
+        minutes_first = parts["fraction"] and not parts["third"]
+        text = f"1970-01-01 {'0:' if minutes_first else ''}{text}"
+    # Only the time between two such stamps matters, so a swapped month does no harm.
+    with warnings.catch_warnings(action="ignore"):
+        dotted = bool(re.match(r"\d\d?\.", text))
+        stamp = pd.to_datetime(text, dayfirst=dotted, utc=True, errors="coerce")
+    return None if pd.isna(stamp) else stamp.value
 
 
 def _with_days(seconds: np.ndarray, parts: pd.DataFrame) -> tuple[np.ndarray, str]:
@@ -62,7 +77,7 @@ def _with_days(seconds: np.ndarray, parts: pd.DataFrame) -> tuple[np.ndarray, st
     unbroken = [day for day in days if np.abs(np.diff(day)).max() <= _DAY] or days
     if unbroken and all(np.array_equal(day, unbroken[0]) for day in unbroken):
         return seconds + unbroken[0], ""
-    return seconds * np.nan, "where day and month are unclear. Write year-month-day."
+    return seconds * np.nan, "where day and month are unclear."
 
 
 def _since_first(stamps: pd.Series) -> np.ndarray:

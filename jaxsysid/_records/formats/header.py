@@ -6,68 +6,91 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
-import numpy as np
-
-from ..channel import Channel
-from ..time_channels import is_time_name
-from ..units import looks_like_unit, split_unit
+from ..timing.time_channels import is_time_name
+from ..units import looks_like_unit, seconds_in, split_unit
 from .cells import decimal_mark, is_text, is_value
 from .dialect import Refusal
-
-type Row = Sequence[str]
+from .margins import are_names, end_of_labels, side_columns, side_settings, without_sides
+from .settings import Row, is_setting
 
 # How far down a table its data must start.
 HEAD_ROWS = 1000
 
-_SETTING = re.compile(
-    r"(?P<label>[^\W\d][\w ]*?(?: ?[(\[][^)\]]*[)\]])?)[\s:=]+"
-    r"(?P<value>\d*[.,]?\d+(?:[eE][-+]?\d+)?) ?(?P<unit>[^\W\d_][\w/]*)?"
-)
+_KEYED = re.compile(r"\S.*?(?::(?:\s|$)|=)")
 
 
 @dataclass(frozen=True)
 class Header:
-    """`start` is the first row of data, `width` the most cells that one should have."""
+    """What stands above a table's data.
 
-    start: int
+    Attributes:
+        rows: The rows above the data.
+        names_row: Which of them has the names.
+        units_row: Which has the units.
+        width: The most cells that a row of data should have.
+        numeric: The columns that hold values.
+        labels: Each column's name and unit.
+        sides: The columns of labels for settings beside the data.
+        titles: Rows that may state settings for the whole table.
+        decimal: The decimal mark that the first numbers prove.
+    """
+
+    rows: Sequence[Row]
+    names_row: int | None
+    units_row: int | None
     width: int
+    numeric: list[int]
     labels: list[tuple[str, str]]
-    constants: list[Channel]
+    sides: list[int]
+    titles: list[Row]
     decimal: str | None
 
+    @property
+    def start(self) -> int:
+        return len(self.rows)
 
-def find_header(rows: Sequence[Row], spaced: bool = False) -> Header:
+    @property
+    def below_names(self) -> Sequence[Row]:
+        return [] if self.names_row is None else self.rows[self.names_row + 1 :]
+
+
+def find_header(written: Sequence[Row], spaced: bool = False) -> Header:
     """The header of a table's first rows. `spaced` means that blanks split the cells."""
+    sides = [] if spaced else side_columns(written)
+    rows = [without_sides(row, sides) for row in written] if sides else written
     filled = [i for i, row in enumerate(rows) if any(row)]
     numeric = _numeric_columns([rows[i] for i in filled])
-    start = next(
-        (
-            i
-            for i, j in pairwise(filled)
-            if _is_data(rows[i], numeric) and _is_data(rows[j], numeric)
-        ),
-        None,
-    )
-    if start is None:
-        raise Refusal(f"there are no two rows of numbers in its first {HEAD_ROWS} lines.")
+    top = end_of_labels(rows, numeric)
+    for start, following in pairwise(i for i in filled if i >= top):
+        if is_data(rows[start], numeric) and is_data(rows[following], numeric):
+            break
+    else:
+        raise Refusal(
+            f"there are no two rows of numbers in its first {HEAD_ROWS} lines. For one "
+            "series along a row, pass wrapped=True."
+        )
     width = Counter(_length(row) for row in rows[start:] if any(row)).most_common(1)[0][0]
-    above = [i for i in filled if i < start]
+    above = [i for i in filled if i < start and not _states_something(rows, i)]
     full = [i for i in above if _spans(rows[i], numeric, width if spaced else None)]
-    while full and _ends_in_data([_cells(rows[i], numeric) for i in full]):
+    while not top and full and _ends_in_data([_cells(rows[i], numeric) for i in full]):
         start = full.pop()
     above = [i for i in above if i < start]
-    names, units = _names_and_units(rows, above, full, numeric)
-    if not names and above and not spaced:
+    names_row, units_row = _names_and_units(rows, above, full, numeric)
+    if names_row is None and above and not spaced and not top:
         _check_no_short_names(rows, above[-1], start)
-    labels = [_label(*pair) for pair in zip_longest(names, units, fillvalue="")]
+    names, units = ([] if i is None else rows[i] for i in (names_row, units_row))
     # Oscilloscopes put settings beside the names, with their values among the units.
-    settings = [f"{n} {u}" for n, u in zip(names, units, strict=False) if is_value(u)]
-    settings += [" ".join(filter(None, rows[i])) for i in above]
+    beside = [pair for pair in zip(names, units, strict=False) if is_value(pair[1])]
+    end_of_titles = start if names_row is None else names_row + 1
     return Header(
-        start,
-        max(width, numeric[-1] + 1, _length(names)),
-        labels,
-        [constant for line in settings for constant in _constants(line)],
+        rows[:start],
+        names_row,
+        units_row,
+        max(width, numeric[-1] + 1, _length(names), *(side + 3 for side in sides)),
+        numeric,
+        [_label(*pair) for pair in zip_longest(names, units, fillvalue="")],
+        sides,
+        [*beside, *rows[:end_of_titles], *side_settings(written, sides)],
         decimal_mark(cell for row in rows[start:] for cell in row),
     )
 
@@ -88,10 +111,10 @@ def _length(row: Row) -> int:
     return max((i + 1 for i, cell in enumerate(row) if cell), default=0)
 
 
-def _is_data(row: Row, numeric: Sequence[int]) -> bool:
+def is_data(row: Row, numeric: Sequence[int]) -> bool:
     cells = _cells(row, numeric)
     dashes = len(cells) > 1 and not any(cell.strip("-") for cell in cells)
-    if dashes or not any(cells) or is_text(cells[0]):
+    if dashes or not any(cells) or is_text(cells[0]) or is_setting(row):
         return False
     return any(map(is_value, cells)) or not any(map(is_text, cells))
 
@@ -115,18 +138,44 @@ def _ends_in_data(rows: Sequence[Row]) -> bool:
     return follows_data or 2 * sum(map(is_value, last)) >= len(last)
 
 
+def _states_something(rows: Sequence[Row], row: int) -> bool:
+    """Whether a row is a setting, or one of a run of `key: value` lines."""
+
+    def keyed(line: int) -> bool:
+        cells = [cell for cell in rows[line] if cell] if line >= 0 else []
+        return [bool(_KEYED.match(cell)) for cell in cells] in ([True], [True, False])
+
+    among_others = keyed(row - 1) or keyed(row + 1) or "=" in "".join(rows[row])
+    return is_setting(rows[row]) or (keyed(row) and among_others)
+
+
 def _names_and_units(
     rows: Sequence[Row], above: list[int], full: list[int], numeric: list[int]
-) -> tuple[Row, Row]:
-    for upper, lower in reversed(list(pairwise(above))):
-        cells = [cell for cell in _cells(rows[lower], numeric) if cell]
-        known = sum(map(looks_like_unit, cells))
-        is_units = cells and 2 * known >= len(cells) and not any(map(is_time_name, cells))
-        if is_units and upper in full:
-            return rows[upper], rows[lower]
-        if lower in full:
-            break
-    return (rows[full[-1]] if full else []), []
+) -> tuple[int | None, int | None]:
+    cells = {i: _cells(rows[i], numeric) for i in above}
+    units = {
+        upper: lower
+        for upper, lower in pairwise(above)
+        if upper in full and _are_units(cells[upper], cells[lower])
+    }
+    if not full:
+        return None, None
+    names = next((upper for upper in units if units[upper] == full[-1]), full[-1])
+    names = full[-1] if full[-1] in units else names
+    if not are_names(cells[names][1:] or cells[names]) or "=" in cells[names][0]:
+        # Recorders put rows of notes on each channel between its name and its data.
+        for row in reversed(full):
+            if are_names(cells[row]) and (row in units or is_time_name(rows[row][0])):
+                return row, units.get(row)
+    return names, units.get(names)
+
+
+def _are_units(upper: Row, lower: Row) -> bool:
+    cells = [cell for cell in lower if cell]
+    if not cells or any(map(is_time_name, cells)):
+        return False
+    timed = (is_time_name(a) and seconds_in(b) for a, b in zip(upper, lower, strict=True))
+    return 2 * sum(map(looks_like_unit, cells)) >= len(cells) or any(timed)
 
 
 def _label(heading: str, below: str) -> tuple[str, str]:
@@ -143,16 +192,5 @@ def _check_no_short_names(rows: Sequence[Row], last: int, start: int) -> None:
     if len(names) > 1 and all(map(is_text, names)):
         raise Refusal(
             f"line {last + 1} has {len(names)} names, but line {start + 1} has "
-            f"{_length(rows[start])} cells. Name every column, and with decimal commas "
-            "separate the columns by semicolons."
+            f"{_length(rows[start])} cells, so it is unclear which is which."
         )
-
-
-def _constants(line: str) -> list[Channel]:
-    """A title line such as `Sample rate: 2 kHz`."""
-    match = _SETTING.fullmatch(line.lstrip("#% "))
-    if not match or ("," in match["value"] and not decimal_mark([match["value"]])):
-        return []
-    name, unit = split_unit(match["label"])
-    value = float(match["value"].replace(",", "."))
-    return [Channel(name, np.array([value]), match["unit"] or unit)]

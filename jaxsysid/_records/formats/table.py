@@ -8,19 +8,29 @@ import numpy as np
 import pandas as pd
 
 from ..channel import Channel
+from .blocks import Blocks
 from .cells import is_text, is_value, parse_column
 from .dialect import Dialect, Refusal
-from .header import Header, Row
+from .header import Header
+from .settings import Row, with_settings
+from .wrapped import check_not_wrapped
 
 _SUMMARY = re.compile(r"(totals?|sum|mean|average|min|max|std)\W*", re.I)
+_EMPTY = "is empty, not a signal."
+_SETTINGS = "holds settings, not a signal."
 
 
 def table_channels(
-    header: Header, body: pd.DataFrame, cells_of: Callable[[int], Row], dialect: Dialect
+    header: Header,
+    body: pd.DataFrame,
+    cells_of: Callable[[int], Row],
+    blocks: Blocks,
+    dialect: Dialect,
 ) -> list[Channel]:
     """The columns of `body`, which has a row for each line below the header.
 
-    `cells_of(row)` gives a row as it was written, and nothing for an empty line.
+    `cells_of(row)` gives a row as it was written, and nothing for an empty line. The
+    headers of later `blocks` have been blanked.
     """
     empty = body.isna().to_numpy()
     overfull = ~empty[:, header.width :].all(axis=1)
@@ -28,34 +38,55 @@ def table_channels(
         if any(extra := cells_of(row)[header.width :]):
             raise Refusal(
                 f"line {header.start + row + 1} has more than the table's {header.width} "
-                f"cells; {next(filter(None, extra))!r} is left over. Correct the line."
+                f"cells; {next(filter(None, extra))!r} is left over."
             )
+    aside = {side + offset for side in header.sides for offset in (0, 1)}
+    if aside:
+        # The settings may go on below the last sample.
+        empty = empty[: np.flatnonzero(~empty[:, header.numeric].all(axis=1))[-1] + 1]
     unfilled: list[int] = np.flatnonzero(empty.all(axis=1)).tolist()
     blank = [row for row in unfilled if not any(cells_of(row))]
-    kept = np.delete(np.arange(len(body)), blank)
+    kept = np.delete(np.arange(len(empty)), blank)
     lines = header.start + 1 + kept
     # An empty line is spacing, but a row of empty cells may be a lost sample.
     doubtful = (r for r in blank if cells_of(r) or header.width == 1)
-    blank_line = next((int(header.start + 1 + row) for row in doubtful), None)
+    breaks = [(row, "is blank") for row in doubtful if row not in blocks.rows]
+    breaks += [(row, "starts a block with another title") for row in blocks.retitled]
+    breaks = tuple((header.start + 1 + row, what) for row, what in breaks)
 
     channels = []
     for i in range(header.width):
         name, unit = header.labels[i] if i < len(header.labels) else ("", "")
-        if empty[kept, i].all() and (not name or is_value(unit)):
-            continue
-        column = parse_column(body.iloc[kept, i], lines, dialect.decimal, header.decimal)
+        if i in aside or (i - 2 in header.sides and i not in header.numeric):
+            column = Channel("", problem=_SETTINGS)
+        elif empty[kept, i].all():
+            column = Channel("", problem=_SETTINGS if is_value(unit) else _EMPTY)
+        else:
+            column = parse_column(body.iloc[kept, i], lines, dialect, header.decimal)
+        first = all(earlier.problem in (_EMPTY, _SETTINGS) for earlier in channels)
         channel = replace(
             column,
-            name=name or str(len(channels)),
-            unit=column.unit or unit,
-            blank_line=blank_line,
-            matrix=None if name and header.labels else "",
+            name=name or str(i),
+            unit=column.unit or ("" if is_value(unit) else unit),
+            table="",
+            matrix=None if name else "",
+            leads=first and not name,
+            breaks=breaks,
         )
         # A column with only its first cell filled is a constant, such as the step.
         if len(channel) > 2 and not empty[kept[0], i] and empty[kept[1:], i].all():
             channel = replace(channel, values=channel.values[:1])
         channels.append(channel)
-    return channels + header.constants
+    # Separators at the end of each line make no columns, so that -1 is the last signal.
+    while channels and (
+        channels[-1].problem == _SETTINGS
+        or (channels[-1].problem == _EMPTY and channels[-1].matrix == "")
+    ):
+        channels.pop()
+    if dialect.wrapped is None:
+        check_not_wrapped(channels, header.rows)
+    titles = [*header.titles, *blocks.titles]
+    return with_settings(channels, titles, header.below_names, header.decimal)
 
 
 def is_footer(row: Row) -> bool:

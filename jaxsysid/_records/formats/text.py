@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -11,10 +12,13 @@ import numpy as np
 import pandas as pd
 
 from ..channel import Channel
+from .blocks import Blocks, later_headers
 from .cells import MISSING, is_value
 from .dialect import Dialect, Refusal
+from .frame import by_pandas
 from .header import HEAD_ROWS, Header, find_header
 from .table import is_footer, table_channels
+from .wrapped import unwrapped
 
 # In order of preference: a table with tabs or semicolons may have decimal commas.
 _SEPARATORS = ("\t", ";", "|", " ", ",")
@@ -25,22 +29,33 @@ _MISSING = [spelling for m in MISSING for spelling in (m, m.upper(), m.title())]
 
 
 def channels(path: Path, dialect: Dialect) -> list[Channel]:
+    if dialect.pandas is not None:
+        return by_pandas(
+            pd.read_csv,
+            path,
+            dialect,
+            encoding=dialect.encoding,
+            encoding_errors="replace",
+            decimal=dialect.decimal or ".",
+            # Or a separator at the end of each line would shift the names. pandas does
+            # not allow this with several rows of them.
+            index_col=None if np.ndim(dialect.pandas.get("header", 0)) else False,
+        )
     text = dialect.text(path)
+    if dialect.wrapped:
+        # Fixed-width fields may leave no blank before a minus sign.
+        text = re.sub(r"(?<=\d)-(?=[\d.])", " -", text)
     separator = _separator(text.split("\n", HEAD_ROWS)[:HEAD_ROWS], dialect)
     text = _without_footer(text, separator)
+    if dialect.wrapped:
+        rows = [_split(line, separator, comments=True) for line in text.splitlines()]
+        return unwrapped(rows, dialect)
     head = text.split("\n", HEAD_ROWS)[:-1]
-    rows = [_split(line, separator, comments=True) for line in head]
-    if separator == " ":
-        rows = [
-            _aligned(line, row, len(rows[-1]))
-            for line, row in zip(head, rows, strict=True)
-        ]
-    header = find_header(rows, spaced=separator == " ")
-    if separator == "," and not header.labels and not dialect.decimal:
-        _check_not_decimal_commas(head[header.start :], header)
+    header = _header(head, separator, dialect)
     body = text[sum(len(line) + 1 for line in head[: header.start]) :]
     if "#" in body or "%" in body:
         body = _COMMENT.sub("", body)
+    body, blocks = _without_later_headers(body, head, header, separator)
     frame = _parse(body, header, separator, dialect)
     all_lines = cache(lambda: body.split("\n"))
 
@@ -53,9 +68,46 @@ def channels(path: Path, dialect: Dialect) -> list[Channel]:
             if len(cells := cells_of(row)) < header.width and any(map(is_value, cells)):
                 raise Refusal(
                     f"line {header.start + row + 1} has {len(cells)} of {header.width} "
-                    "cells. Write NaN for a missing value."
+                    "cells. If one series runs on from row to row, pass wrapped=True."
                 )
-    return table_channels(header, frame, cells_of, dialect)
+    return table_channels(header, frame, cells_of, blocks, dialect)
+
+
+def _header(head: Sequence[str], separator: str, dialect: Dialect) -> Header:
+    rows = [_split(line, separator, comments=True) for line in head]
+    if separator == " ":
+        rows = [
+            _aligned(line, row, len(rows[-1]))
+            for line, row in zip(head, rows, strict=True)
+        ]
+    if markers := dialect.missing_words:
+        rows = [["NaN" if cell in markers else cell for cell in row] for row in rows]
+    header = find_header(rows, spaced=separator == " ")
+    if separator == "," and not header.labels and not dialect.decimal:
+        _check_not_decimal_commas(head[header.start :], header)
+    return header
+
+
+def _without_later_headers(
+    body: str, head: Sequence[str], header: Header, separator: str
+) -> tuple[str, Blocks]:
+    if header.names_row is None:
+        return body, Blocks()
+    names = head[header.names_row].strip(separator + " ")
+    # A letter that no number has is found, or not, far sooner than the whole line.
+    letter = next((c for c in names if c.isalpha() and c not in "eE"), "")
+    if letter not in body or names not in body:
+        return body, Blocks()
+    lines = body.split("\n")
+    repeats = [i for i, line in enumerate(lines) if line.strip(separator + " ") == names]
+    first = [_split(line, separator) for line in head[: header.start]]
+    blocks = later_headers(
+        replace(header, rows=first),
+        repeats,
+        lambda i: _split(lines[i], separator),
+        len(lines),
+    )
+    return "\n".join("" if i in blocks.rows else x for i, x in enumerate(lines)), blocks
 
 
 def _separator(lines: Sequence[str], dialect: Dialect) -> str:
@@ -122,7 +174,7 @@ def _parse(body: str, header: Header, separator: str, dialect: Dialect) -> pd.Da
             sep=r"\s+" if separator == " " else separator,
             names=range(width),
             decimal="." if separator == "," else dialect.decimal or header.decimal or ".",
-            na_values=_MISSING,
+            na_values=[*_MISSING, *dialect.missing_words],
             skipinitialspace=True,
             skip_blank_lines=False,
             low_memory=False,
@@ -135,6 +187,6 @@ def _parse(body: str, header: Header, separator: str, dialect: Dialect) -> pd.Da
             raise
         raise Refusal(
             f"line {header.start + int(match[1])} has {match[2]} cells, but the table "
-            f"has {header.width} columns. Correct the line."
+            f"has {header.width} columns."
         ) from None
     return frame

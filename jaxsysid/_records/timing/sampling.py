@@ -6,6 +6,9 @@ import numpy as np
 
 # Times that stay this close to an even grid, as a share of the step, are on it.
 JITTER = 0.01
+# Fewer times than this often fit an even grid to within their last digit by chance, as
+# 0, 2, 5 do. They count as rounded only if that digit is a fine fraction of the step.
+_FEW, _FINE = 12, 0.1
 
 
 def even_step(times: np.ndarray, dt: float | None = None) -> float | None:
@@ -18,7 +21,8 @@ def even_step(times: np.ndarray, dt: float | None = None) -> float | None:
     slope = float(centred @ elapsed / (centred @ centred))
     if slope <= 0:
         return None
-    tolerance = max(_resolution(times), JITTER * slope) * 1.01
+    digit = resolution(times)
+    tolerance = max(digit, JITTER * slope) * 1.01
     steps = np.diff(times)
 
     def spread(step: float) -> float:
@@ -27,6 +31,8 @@ def even_step(times: np.ndarray, dt: float | None = None) -> float | None:
     # A step equal to the last digit needs no rounding, so it cannot explain any.
     if dt and spread(dt) <= tolerance and not np.isclose(dt * 1.01, tolerance, 1e-3, 0):
         return dt
+    if len(times) < _FEW and (digit >= 1 or digit > _FINE * slope):
+        tolerance = JITTER * slope
     scatter = spread(slope)
     if scatter > tolerance and _is_single(times) and np.ptp(steps) < 1e-3 * slope:
         # A clock that adds up its steps in single precision drifts off the grid.
@@ -69,7 +75,7 @@ def _is_single(times: np.ndarray) -> bool:
     return np.array_equal(times, times.astype(np.float32))
 
 
-def _resolution(times: np.ndarray) -> float:
+def resolution(times: np.ndarray) -> float:
     """The last digit of the largest times, where `%g` or float32 is coarsest."""
     sizes = np.abs(times)
     decade = np.floor(np.log10(sizes.max() * (1 - 1e-12)))
