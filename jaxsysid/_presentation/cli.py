@@ -1,6 +1,7 @@
 """The command line. Anything slow to import waits until a command runs."""
 
 import argparse
+import ast
 import importlib
 import io
 import re
@@ -87,6 +88,26 @@ def _stretch(text: str) -> tuple[int, int | None]:
     return int(ends[1] or 0), int(ends[2]) if ends[2] else None
 
 
+def _unit(text: str) -> str | tuple[str, str | tuple[str, ...]]:
+    if text == "SI":
+        return text
+    if not (parts := re.fullmatch(r"(.+)=(?:([^:=]+):)?([^:=]+)", text)):
+        raise argparse.ArgumentTypeError(f"needs SI or such as disp=mm:m, not {text!r}")
+    return parts[1], (parts[2], parts[3]) if parts[2] else parts[3]
+
+
+def _pandas_option(text: str) -> tuple[str, object]:
+    key, equals, value = text.partition("=")
+    if not (equals and key.isidentifier()):
+        raise argparse.ArgumentTypeError(f"needs such as skiprows=3, not {text!r}")
+    try:
+        # Python warns of the \s in a separator.
+        with warnings.catch_warnings(action="ignore"):
+            return key, ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return key, value
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="jaxsysid",
@@ -101,6 +122,7 @@ def _parser() -> argparse.ArgumentParser:
     about = "find the equation of motion of one mass from measurement files"
     identify = commands.add_parser("identify", help=about, description=about)
     _add_experiment(identify)
+    _add_reading(identify)
     _add_common(identify, "jaxsysid-results")
     return parser
 
@@ -125,12 +147,38 @@ def _add_experiment(command: argparse.ArgumentParser) -> None:
     add("--mass", type=float, metavar="KG", help="the moving mass, if it is known")
     add("--samples", type=_stretch, metavar="A:B", help="use samples A to B - 1, from 0")
     add("--checkpoint", type=Path, metavar="DIR", help="save progress, and resume")
+
+
+def _add_reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reading the files").add_argument
     add("--dt", type=float, metavar="S", help="the time step, if the file has no times")
     add("--time", metavar="NAME", help="the time channel; none ignores the file's times")
     add("--hold", choices=["smooth", "linear", "zero"], help="the input between samples")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
-    add("--units", choices=["SI"], help="convert the channels from their stated units")
+    add(
+        "--units",
+        type=_unit,
+        action="append",
+        metavar="SI|NAME=[FROM:]TO",
+        help="convert all channels to SI, or one to a unit; may be repeated",
+    )
+    add("--time-unit", metavar="UNIT", help="of the file's times, such as ms")
+    add("--rows", type=_stretch, metavar="A:B", help="read and check only these samples")
+    add("--repeats", choices=["last", "replicates"], help="for rows that share a time")
+    add("--align", action="store_true", help="accept different starts, and input gaps")
+    add("--missing", action="append", metavar="MARK", help="marks a missing sample")
+    add(
+        "--wrapped",
+        action=argparse.BooleanOptionalAction,
+        help="whether one series runs on from row to row",
+    )
+    add(
+        "--pandas",
+        type=_pandas_option,
+        action="append",
+        metavar="KEY=VALUE",
+        help="lay out a table with pandas, as in skiprows=3; may be repeated",
+    )
     add("--encoding", metavar="NAME", help="of a text file; default: utf-8")
 
 
