@@ -143,6 +143,20 @@ def test_an_empty_column_is_refused_by_its_position(read):
         read(SAVED["empty column"][0], 1, 2)
 
 
+@pytest.mark.parametrize("rate", [": 1,000 Hz", ": 12,5 Hz", ",1,000", ": 10 V"])
+def test_a_rate_that_is_unclear_is_not_used(read, rate):
+    with pytest.raises(ValueError, match="gives no time step"):
+        read(f"Sample rate{rate}\nu,y\n" + rows("{u},{y}"))
+
+
+@pytest.mark.parametrize("pattern", ["{i},{u},{y}", ",{u},{y}"])
+def test_settings_are_not_taken_for_samples(read, pattern):
+    text = "Channel,u,y\nRange,10,10\nGain,1,1\n" + rows(pattern)
+    with pytest.raises(ValueError, match=r"may be the label of a setting.*pandas="):
+        read(text, "u", "y", dt=1)
+    assert list(read(text, "u", "y", dt=1, pandas={"skiprows": [1, 2]}).y) == list(Y)
+
+
 def test_blocks_that_differ_are_not_joined(read):
     text = blocks("time,y\ns,N\n", "{t},{y}").replace("N\n0.08", "kN\n0.08")
     with pytest.raises(ValueError, match=r"units change at line 22.*pandas="):
@@ -179,6 +193,11 @@ WRAPPED = {
             f"{0.05 * i:.2f}{x}\n" for i, x in enumerate(wrap(SERIES, 5).splitlines())
         ),
         SERIES,
+    ),
+    "two columns": (wrap(SERIES, 2), SERIES),
+    "pairs of time and value": (
+        wrap(np.c_[np.arange(200) / 100, NOISE].ravel(), 8),
+        NOISE,
     ),
     "one row": (wrap(NOISE, 200), NOISE),
 }

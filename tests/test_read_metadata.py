@@ -115,6 +115,14 @@ def test_hdf5_is_unpacked(tmp_path, attributes, expected):
     assert_allclose(record.y, expected)
 
 
+def test_a_dimension_scale_outranks_the_files_rate(tmp_path):
+    with h5py.File(path := tmp_path / "rig.h5", "w") as file:
+        file.attrs["fs"], file["y"], file["axes/x"] = 1000, V, V / 100
+        file["axes/x"].make_scale("time")
+        file["y"].dims[0].attach_scale(file["axes/x"])
+    assert jsi.read(path, outputs="y").dt == 0.01
+
+
 def test_netcdf_as_xarray_writes_it(tmp_path):
     stamps = np.datetime64("2024-03-05", "ns") + np.arange(6) * np.timedelta64(20, "ms")
     y = np.where(V == 2, nan, V / 10)

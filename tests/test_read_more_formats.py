@@ -226,6 +226,17 @@ def test_an_unknown_matlab_object_costs_only_itself(tmp_path):
         jsi.read(path, outputs="model", dt=1)
 
 
+@pytest.mark.parametrize("version", ["v7", "v7.3"])
+def test_objects_inside_structs_and_cells(tmp_path, version):
+    runs = np.empty((1, 2), object)
+    runs[0] = [U, timeseries(np.c_[U, Y], "mm")]
+    variables = {"test": {"runs": runs, "log": timeseries(Y, "g")}}
+    matio.save_to_mat(str(path := tmp_path / "rig.mat"), variables, version=version)
+    record = jsi.read(path, "test/runs/0", ["test/runs/1/1", "log"])
+    assert (record.dt, record.output_units) == (0.01, ("mm", "g"))
+    assert_allclose([record.u, *record.y.T], [U, Y, Y])
+
+
 def test_an_oscilloscopes_matlab_export(tmp_path):
     variables = {"Tstart": -0.001, "Tinterval": 1e-4, "Length": 40, "A": U, "B": Y}
     savemat(path := tmp_path / "scope.mat", variables, format="4")

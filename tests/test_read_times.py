@@ -25,7 +25,7 @@ def arrays(tmp_path):
     return arrays
 
 
-@pytest.mark.parametrize("name", ["t_acc", "acc_time", "accTime", "time_acc_s"])
+@pytest.mark.parametrize("name", ["t_acc", "acc_time", "accTime", "tacc", "time_acc_s"])
 def test_a_channels_own_times_outrank_the_files(arrays, name):
     path = arrays(fs=1000, t=N / 1000, force=U, acc=Y, **{name: N / 100})
     assert jsi.read(path, outputs="acc").dt == 0.01
@@ -36,6 +36,8 @@ def test_times_outrank_a_rate_that_is_for_other_channels(arrays):
     path = arrays(fs=1000, u=np.ones(400), t=N / 100, y=Y)
     assert jsi.read(path, outputs="y").dt == 0.01
     assert jsi.read(arrays(fs=1000, **{"slow/t": N / 100, "slow/y": Y})).dt == 0.01
+    path = arrays(fs=1000, **{"time/y": N / 100, "data/y": Y})
+    assert jsi.read(path, outputs="data/y").dt == 0.01
 
 
 @pytest.mark.parametrize("times", [N / 100, N, 10 * N, np.cumsum(10 + U)])
@@ -69,7 +71,8 @@ def test_dt_overrules_a_stated_rate_aloud(arrays):
     [
         (412345678901234, 5_000_000, "ns", 0.005),
         (2345678901234, 5_000_000, "ns", 0.005),
-        (0, 5000, "us", 0.005),
+        (0, 6000, "us", 0.006),
+        (1023, 5, "ms", 0.005),
         (41234567, 5, "ms", 0.005),
         (41234567, 1, "ms", 0.001),
         (739000.5, 1 / 1024, "days", 84.375),

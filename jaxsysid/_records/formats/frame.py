@@ -31,7 +31,7 @@ def channels(frame: Any, dialect: Dialect) -> list[Channel]:
         for i, (name, unit) in enumerate(labels)
     ]
     if dialect.wrapped:
-        return [one_series(found)]
+        return one_series(found)
     # The index comes last, so that positions are those of the columns. Even a default
     # index is kept: it shows the rows that `dropna` or a filter took out.
     index = frame.index

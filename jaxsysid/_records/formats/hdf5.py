@@ -11,7 +11,6 @@ import numpy as np
 from ..channel import CLOCK_UNIT, Channel
 from ..timing.stated import meaning
 from ..timing.time_channels import is_time_name
-from ..units import seconds_in
 from .arrays import flatten
 from .dialect import Dialect
 
@@ -45,7 +44,7 @@ def _dataset(name: str, dataset: Any) -> Iterator[Channel]:
     ]
     for channel in flatten(name, values, unit):
         axis = next((axis for axis in axes if len(axis) == len(channel)), None)
-        if axis is not None and (axis_unit := _axis_unit(axis)):
+        if axis is not None and (axis_unit := _axis_unit(axis, name)):
             channel = replace(
                 channel,
                 times=_unpacked(axis).astype(float),
@@ -80,11 +79,15 @@ def _unpacked(dataset: Any) -> Any:
     return np.where(missing, np.nan, stored.astype(float) * scale + offset)
 
 
-def _axis_unit(axis: Any) -> str:
-    """The unit of a dimension's scale. Bare numbers are left to be judged as a column."""
-    unit = _text(axis, "units", "unit")
-    counts = not unit or (not seconds_in(unit) and is_time_name(axis.name.split("/")[-1]))
-    return "" if counts or unit == "1" else unit
+def _axis_unit(axis: Any, name: str) -> str:
+    """The unit of a dimension's scale, or `""` if it is not to be the dataset's axis."""
+    folder, _, leaf = axis.name.lstrip("/").rpartition("/")
+    if (unit := _text(axis, "units", "unit")) not in ("", "1"):
+        return unit
+    # Bare times beside the dataset are found, and judged, as any time channel is.
+    if is_time_name(leaf) and name.startswith(folder):
+        return ""
+    return "s" if is_time_name(leaf) or is_time_name(_text(axis, "name")) else ""
 
 
 def _origin(unit: str) -> int | None:

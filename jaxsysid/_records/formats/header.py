@@ -10,7 +10,14 @@ from ..timing.time_channels import is_time_name
 from ..units import looks_like_unit, seconds_in, split_unit
 from .cells import decimal_mark, is_text, is_value
 from .dialect import Refusal
-from .margins import are_names, end_of_labels, side_columns, side_settings, without_sides
+from .margins import (
+    are_names,
+    check_not_labelled,
+    end_of_labels,
+    side_columns,
+    side_settings,
+    without_sides,
+)
 from .settings import Row, is_setting
 
 # How far down a table its data must start.
@@ -74,6 +81,7 @@ def find_header(written: Sequence[Row], spaced: bool = False) -> Header:
     full = [i for i in above if _spans(rows[i], numeric, width if spaced else None)]
     while not top and full and _ends_in_data([_cells(rows[i], numeric) for i in full]):
         start = full.pop()
+        check_not_labelled(_cells(rows[start], numeric), start)
     above = [i for i in above if i < start]
     names_row, units_row = _names_and_units(rows, above, full, numeric)
     if names_row is None and above and not spaced and not top:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from .cells import is_text, is_value
+from .dialect import Refusal
 from .settings import Row, is_setting
 
 # A column of samples is filled more than this. One of settings runs out, or holds words.
@@ -60,11 +61,23 @@ def end_of_labels(rows: Sequence[Row], numeric: Sequence[int]) -> int:
         return 0
     wide = [rows[i] for i in labelled if any(rows[i][numeric[-1] :])]
     settings = [number for number, row in enumerate(wide) if is_setting(row)]
+    valued = [i for i in labelled if any(map(is_value, rows[i][numeric[-1] :]))]
+    if not settings and len(valued) > 1 and numeric[0] == 1:
+        check_not_labelled(rows[valued[0]], valued[0])
     # Names below the settings show that a label after them is a remark on a sample.
     later = wide[settings[-1] + 1 :] if settings else []
     if not settings or any(are_names([c for c in row if c]) for row in later):
         return 0
     return labelled[-1] + 1
+
+
+def check_not_labelled(cells: Row, number: int) -> None:
+    """A word and then numbers, just above the samples, may be one of them or not."""
+    if is_text(cells[0]) and any(map(is_value, cells[1:])):
+        raise Refusal(
+            f"{cells[0]!r} at line {number + 1} may be the label of a setting, or stand "
+            f"for a missing sample, in which case pass missing={cells[0]!r}."
+        )
 
 
 def are_names(cells: Row) -> bool:

@@ -32,15 +32,39 @@ def channels(path: Path, dialect: Dialect) -> list[Channel]:
 
 
 def _with_objects(variables: dict[str, Any], path: Path, dialect: Dialect) -> Any:
-    from . import matlab_objects
+    """The variables with their objects decoded, and all else named as it is without."""
+    from .matlab_objects import decoded, load, undecodable
+
+    def grafted(plain: Any, stored: Any) -> Any:
+        if not _has_object(plain):
+            return plain
+        # mat-io wraps a struct's field in a cell of one.
+        while _is_lone_cell(stored) and not (isinstance(plain, list) and len(plain) == 1):
+            stored = stored.item()
+        if isinstance(plain, dict):
+            return {key: grafted(value, stored[key]) for key, value in plain.items()}
+        if isinstance(plain, list):
+            return list(map(grafted, plain, stored.ravel("F")))
+        return decoded(stored, dialect)
 
     try:
-        decoded = matlab_objects.variables(path, dialect)
+        objects = load(path)
+        names = dict.fromkeys([*(n for n in variables if n in objects), *objects])
+        return {n: grafted(variables.get(n, _OBJECT), objects[n]) for n in names}
     except Exception as error:  # one odd object must not cost the plain arrays beside it
-        failure = matlab_objects.undecodable(f"mat-io reports {error!r}")
-        return {k: failure if _has_object(v) else v for k, v in variables.items()}
-    plain = {name: value for name, value in variables.items() if not _has_object(value)}
-    return {k: v for k, v in decoded.items() if k[:2] != "__"} | plain
+        return _replaced(variables, undecodable(f"mat-io reports {error!r}"))
+
+
+def _replaced(value: Any, failure: Channel) -> Any:
+    if isinstance(value, dict):
+        return {key: _replaced(part, failure) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_replaced(part, failure) for part in value]
+    return failure if value is _OBJECT else value
+
+
+def _is_lone_cell(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == object and value.size == 1
 
 
 def _has_object(value: Any) -> bool:

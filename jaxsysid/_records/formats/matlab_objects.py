@@ -24,12 +24,11 @@ with (
     from matio.utils import MatlabOpaque
 
 
-def variables(path: Path, dialect: Dialect) -> dict[str, Any]:
-    """Every variable, with its objects turned into channels."""
-    # It warns of display formats and time zones that it drops.
+def load(path: Path) -> dict[str, Any]:
+    # mat-io warns of display formats and time zones that it drops.
     with warnings.catch_warnings(action="ignore"):
         stored = matio.load_from_mat(str(path), add_table_attrs=True)
-    return {name: _plain(value, dialect) for name, value in stored.items()}
+    return {name: value for name, value in stored.items() if name[:2] != "__"}
 
 
 def undecodable(kind: str) -> Channel:
@@ -40,7 +39,8 @@ def undecodable(kind: str) -> Channel:
     )
 
 
-def _plain(value: Any, dialect: Dialect) -> Any:
+def decoded(value: Any, dialect: Dialect) -> Any:
+    """One of mat-io's values as channels, arrays, and dictionaries and lists of them."""
     if isinstance(value, pd.DataFrame):
         return tuple(_table(value, dialect))
     if isinstance(value, MatlabOpaque):
@@ -48,9 +48,11 @@ def _plain(value: Any, dialect: Dialect) -> Any:
     if not isinstance(value, np.ndarray):
         return None
     if fields := value.dtype.names:
-        parts = [{f: _plain(one[f], dialect) for f in fields} for one in value.ravel("F")]
+        parts = [
+            {f: decoded(one[f], dialect) for f in fields} for one in value.ravel("F")
+        ]
     elif value.dtype == object:
-        parts = [_plain(cell, dialect) for cell in value.ravel("F")]
+        parts = [decoded(cell, dialect) for cell in value.ravel("F")]
     else:
         return value
     return parts[0] if len(parts) == 1 else parts
@@ -79,11 +81,11 @@ def _object(stored: Any, dialect: Dialect) -> Any:
         elements = list(storage["Elements"].ravel("F"))
         names = [_text(getattr(e, "properties", {}).get("Name")) for e in elements]
         return {
-            name if name and names.count(name) == 1 else number: _plain(element, dialect)
+            name if name and names.count(name) == 1 else number: decoded(element, dialect)
             for number, (name, element) in enumerate(zip(names, elements, strict=True))
         }
     if kind.startswith("Simulink.SimulationData.") and "Values" in properties:
-        return _plain(properties["Values"], dialect)
+        return decoded(properties["Values"], dialect)
     return undecodable(kind)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _NUMBER = re.compile(
     r"(?P<unit>[(\[]?(?:[^\W\d_][\w/]*|(?<=[ (\[])1/s)[)\]]?)?\.?"
 )
 _INSTANT = re.compile(rf"{_LABEL}(?P<value>{CLOCK.pattern}|\d{{8}}_\d{{6}}[.\d]*)")
+_SPLIT_NUMBER = re.compile(r"[^\W\d].*[\s:=]\d+,\d|^\d+,0\d\d\b")
 _UNIT_LABEL = re.compile(
     r"(?:(?P<axis>x|h|horizontal|time)|y|v|vertical|data|signal|engineering|)(?:axis)?"
     r"(?:units?|einheit)(?:label)?"
@@ -56,7 +58,7 @@ def with_settings(
     lines: dict[int | None, list[str]] = {}
     for number, row in enumerate([*below, *titles]):
         for column, line in _statements(row, columns, by_column=number < len(below)):
-            lines.setdefault(column, []).append(line.lstrip("#% "))
+            lines.setdefault(column, []).append(line.strip("#%/ ,;"))
     constants = [
         constant if column is None else constant.within(columns[column].name)
         for column, stated in lines.items()
@@ -73,6 +75,9 @@ def _statements(
     """Lines such as `dt = 5 ms`, each with its column, or `None` if it is for all."""
     cells = [(i, cell) for i, cell in enumerate(row) if cell]
     if not cells:
+        return
+    # The comma of 1,000 or 12,5 may have split a number in two.
+    if any(map(_SPLIT_NUMBER.search, map(",".join, pairwise(row)))):
         return
     (_, label), *rest = cells
     filled = [i for i, column in enumerate(columns) if len(column) > 1]

@@ -13,10 +13,9 @@ from .cells import is_text, is_value, parse_column
 from .dialect import Dialect, Refusal
 from .settings import Row, with_settings
 
-# Fewer columns are a table of pairs far more often than a series.
-_FEWEST_COLUMNS = 3
-# How many rows it takes to doubt a table without names, and one with them.
-_FEWEST_ROWS, _FEWEST_NAMED_ROWS = 4, 20
+# How many rows it takes to doubt a table of three or more columns without names, and any
+# other, which is less likely to be a series.
+_FEWEST_ROWS, _FEWEST_OTHERWISE = 4, 20
 _MOST_ROWS = 1000
 # In a table, a step to the next cell is at least as large as one down a column. In a
 # wrapped series it is smaller, and many rows show even a slight difference.
@@ -29,13 +28,17 @@ _COUNT = re.compile(
 
 def check_not_wrapped(channels: Sequence[Channel], titles: Sequence[Row]) -> None:
     columns = [channel for channel in channels if len(channel) > 1]
-    if len(columns) < _FEWEST_COLUMNS:
+    if len(columns) < 2:
         return
-    timed = is_axis(columns[0])
-    named = columns[0].matrix is None
-    cells = np.column_stack([column.values[:_MOST_ROWS] for column in columns[timed:]])
-    fewest = _FEWEST_NAMED_ROWS if named or timed else _FEWEST_ROWS
-    doubted = len(cells) >= fewest and _runs_on(cells)
+    timed, named = is_axis(columns[0]), columns[0].matrix is None
+    cells = np.column_stack([column.values[:_MOST_ROWS] for column in columns])
+    likely = not (named or timed) and len(columns) > 2
+    # Two named signals half a sample apart, such as a command and its feedback, are not.
+    wide = len(columns) - timed > (2 if named or timed else 1)
+    enough = len(cells) >= (_FEWEST_ROWS if likely else _FEWEST_OTHERWISE)
+    doubted = (wide and enough and _runs_on(cells[:, timed:])) or (
+        not named and _in_pairs(cells)
+    )
     if not (timed or named or doubted):
         last = np.isnan([column.values[-1] for column in columns])
         counts = _COUNT.findall(" \n".join(" ".join(row) for row in titles))
@@ -72,25 +75,37 @@ def unwrapped(rows: Sequence[Row], dialect: Dialect) -> list[Channel]:
         raise Refusal(f"it {cells.problem}")
     padded = np.pad(cells.values, (0, -len(cells) % width), constant_values=np.nan)
     series = _along_rows(padded.reshape(-1, width))
-    return with_settings([series], rows[: data[0]], [], None)
+    return with_settings(series, rows[: data[0]], [], None)
 
 
-def one_series(columns: Sequence[Channel]) -> Channel:
+def one_series(columns: Sequence[Channel]) -> list[Channel]:
     """The cells of a table's columns, row after row."""
     if problem := next((column.problem for column in columns if column.problem), ""):
-        return Channel("0", problem=problem)
+        return [Channel("0", problem=problem)]
     filled = [column.values for column in columns if not np.isnan(column.values).all()]
     return _along_rows(np.column_stack(filled))
 
 
-def _along_rows(cells: np.ndarray) -> Channel:
+def _along_rows(cells: np.ndarray) -> list[Channel]:
+    if _in_pairs(cells):
+        pairs = cells.reshape(-1, 2)
+        times, values = pairs[~np.isnan(pairs).all(axis=1)].T
+        return [Channel("time", times, table=""), Channel("1", values, table="")]
     rising = (np.diff(cells, axis=0) > 0).all(axis=0)
     if len(cells) >= _FEWEST_ROWS and len(rising) > 1 and rising[0] and not rising[1]:
         # The time or the number of each row's first sample.
         cells = cells[:, 1:]
     values = cells.ravel()
     end = np.flatnonzero(~np.isnan(values)).max(initial=0) + 1
-    return Channel("0", values[:end], table="")
+    return [Channel("0", values[:end], table="")]
+
+
+def _in_pairs(cells: np.ndarray) -> bool:
+    """Whether each row has several pairs of a time and a value."""
+    if cells.shape[1] < 4 or cells.shape[1] % 2 or len(cells) < _FEWEST_ROWS:
+        return False
+    times, values = cells[:-1].reshape(-1, 2).T
+    return bool((np.diff(times) > 0).all() and (np.diff(values) <= 0).any())
 
 
 def _is_word(cell: str, dialect: Dialect) -> bool:
@@ -102,7 +117,7 @@ def _runs_on(cells: np.ndarray) -> bool:
     cells = cells[np.isfinite(cells).all(axis=1)]
     down = np.diff(cells, axis=0)
     # Columns that only ever rise are counters or times, in whatever order they stand.
-    if cells.shape[1] < _FEWEST_COLUMNS or (down > 0).all():
+    if (down > 0).all():
         return False
     share = np.clip(1 - _STANDARD_ERRORS / np.sqrt(len(cells)), _CLEARLY, _SLIGHTLY)
     along, around = np.diff(cells, axis=1), cells[1:, 0] - cells[:-1, -1]

@@ -14,8 +14,9 @@ from .time_channels import has_time_unit, is_time, is_whole, unit_in_name
 EPOCH = 1e9
 # No rig samples faster or slower than this, in seconds.
 _SHORTEST, _LONGEST = 1e-12, 1e6
-# A slow logger is set to whole minutes. Other steps this long are ticks of a fast one.
-_SLOW = 500
+# A slow logger is set to whole hours, or to minutes that divide one. Other steps this
+# long are the ticks of a fast one.
+_SLOW, _HOUR = 500, 3600
 # Whole numbers that start this high have been counted since a device was switched on.
 _UPTIME = 1e4
 # Today's dates in a spreadsheet's days, and in MATLAB's.
@@ -52,7 +53,7 @@ def check_plausible(grid: Grid) -> None:
         or (seconds_in(source.unit) or unit_in_name(source) or 1) > 1
     )
     step, first = grid.usual_step, source.values[0]
-    ticks = bare and step >= _SLOW and round(step) % 60 and is_whole(source.values)
+    ticks = bare and step >= _SLOW and round(step) % _HOUR and _HOUR % round(step)
     if ticks or not (slow_unit or _SHORTEST <= step <= _LONGEST):
         fix = "Pass time=False and dt=." if grid.kind == "step" else _ASK_UNIT
         raise ValueError(
@@ -62,7 +63,7 @@ def check_plausible(grid: Grid) -> None:
         return
     dated = re.search("date|stamp", source.leaf.lower())
     low, high = _SPREADSHEET_DAYS if dated and first < _MATLAB_DAYS[0] else _MATLAB_DAYS
-    if first >= _UPTIME and is_whole(source.values):
+    if (first >= _UPTIME or (dated and step > 1)) and is_whole(source.values):
         other = "a device's ticks"
     elif low < first < high:
         other = "a spreadsheet's days"

@@ -43,9 +43,11 @@ def merged(grids: Sequence[Grid], align: bool, hold: Hold) -> Grid:
     if not align:
         for other in grids[1:]:
             _check_belong_together(grids[0], other, tolerance)
-    times = grids[0].times
-    for grid in grids[1:]:
+    finest = min(grids, key=lambda grid: grid.usual_step)
+    times = finest.times
+    for grid in grids:
         times = np.union1d(times, grid.times[_places(times, grid.times, tolerance) < 0])
+    step = finest.step if len(times) == len(finest.times) else None
     for grid in filter(lambda grid: grid.has_input, grids):
         times = times[
             (times >= grid.times[0] - tolerance) & (times <= grid.times[-1] + tolerance)
@@ -55,7 +57,7 @@ def merged(grids: Sequence[Grid], align: bool, hold: Hold) -> Grid:
             rival = grids[1] if grid is grids[0] else grid
             raise _not_together(grids[0], rival, _NO_OVERLAP)
     signals = [s for grid in grids for s in _at(times, grid, tolerance, hold)]
-    return replace(grids[0], times=times, step=None, signals=signals)
+    return replace(grids[0], times=times, step=step, signals=signals)
 
 
 def _on_one_clock(grids: Sequence[Grid]) -> list[Grid]:

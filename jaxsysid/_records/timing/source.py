@@ -1,6 +1,8 @@
 """Which channel holds another's times."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from .time_channels import (
     counts_rows,
     is_counter,
     is_time,
+    is_time_name,
     is_whole,
     leads_matrix,
     may_be_time,
@@ -38,7 +41,11 @@ def own_times(
     if channel.times is not None:
         return channel
     columns = [c for c in near if len(c) == len(channel)]
-    return _namesake(channel, columns) or _to_the_left(channel, columns, channels)
+    return (
+        _namesake(channel, columns)
+        or _to_the_left(channel, columns, channels)
+        or next((c for c in channels if _mirrors(c, channel)), None)
+    )
 
 
 def shared_times(
@@ -67,11 +74,21 @@ def _namesake(channel: Channel, columns: Sequence[Channel]) -> Channel | None:
     name = [word.casefold() for word in words(channel.leaf)]
     for column in columns:
         owner = owner_words(column)
+        if column.leaf == f"t{channel.leaf}" and not is_time_name(column.leaf):
+            owner = owner_words(replace(column, name=f"t {channel.leaf}"))
         # Beside a plain time, t2 is more likely a temperature.
         exact = owner == name or not any(map(is_time, columns))
         if owner and owner == name[-len(owner) :] and exact:
             return column
     return None
+
+
+def _mirrors(other: Channel, channel: Channel) -> bool:
+    """Whether `other` is the `time/y` of `data/y`."""
+    if (other.file, other.leaf, len(other)) != (channel.file, channel.leaf, len(channel)):
+        return False
+    mine, theirs = PurePosixPath(channel.group), PurePosixPath(other.group)
+    return mine != theirs and mine.parent == theirs.parent and is_time_name(theirs.name)
 
 
 def _to_the_left(
