@@ -167,6 +167,7 @@ def test_blocks_that_differ_are_not_joined(read):
     with pytest.raises(ValueError, match=r"another title.*rows=slice\(0, 8\)"):
         read(runs, dt=1)
     assert list(read(runs, dt=1, rows=slice(8, 16)).y) == list(Y[8:16])
+    assert list(read(runs, dt=1, time=False).y) == list(Y)
 
 
 def wrap(values, width, style="{:12.4E}"):

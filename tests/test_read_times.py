@@ -217,6 +217,7 @@ def test_rows_keep_their_times():
         ({"time_unit": "Hz"}, "time_unit must be"),
         ({"missing": {}}, "missing must be"),
         ({"pandas": "sep=;"}, "pandas must be"),
+        ({"pandas": {"nrows": 5}}, "pandas= is for text"),
     ],
 )
 def test_bad_arguments(options, message):

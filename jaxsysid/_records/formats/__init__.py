@@ -44,6 +44,8 @@ FORMATS = {
         rb"Origin Time +\d{4}/|TIMESERIES .*(SLIST|TSPAIR)",
     ),
 }
+# The formats that the user may lay out as text, an unknown one included, or as a table.
+_AS_TEXT, _TABLES = (None, "text", "at2", "lvm"), ("excel", "parquet")
 _SIGNATURE_BYTES = 1000
 # Loggers often write text and call it .xls. A workbook is an OLE or a zip file.
 _WORKBOOK = (b"\xd0\xcf\x11\xe0", b"PK")
@@ -56,6 +58,7 @@ _BY_PANDAS = (
 def load(sources: Sequence[Any], dialect: Dialect) -> list[Channel]:
     """Every channel of some files or DataFrames, each marked with where it is from."""
     names = [_name(source) for source in sources]
+    _check_tables(sources, dialect)
     channels = []
     for number, (source, name) in enumerate(zip(sources, names, strict=True)):
         label = name if names.count(name) == 1 else f"{number}/{name}"
@@ -67,6 +70,21 @@ def load(sources: Sequence[Any], dialect: Dialect) -> list[Channel]:
             raise ValueError(f"Cannot read {label}: {refusal}") from refusal.__cause__
         channels += [replace(channel, file=label) for channel in found]
     return channels
+
+
+def _check_tables(sources: Sequence[Any], dialect: Dialect) -> None:
+    """Options for a table's layout must not be passed over in silence."""
+    files = [Path(s) for s in sources if isinstance(s, str | os.PathLike)]
+    tables = [file for file in files if _by_extension(file) in (*_AS_TEXT, *_TABLES)]
+    if dialect.pandas is not None and not tables:
+        raise ValueError("pandas= is for text, workbooks and Parquet files.")
+    if dialect.wrapped and not tables and len(files) == len(sources):
+        raise ValueError("wrapped=True is for tables.")
+
+
+def _by_extension(path: Path) -> str | None:
+    suffix = path.suffix.lower() or ".txt"
+    return next((m for m, f in FORMATS.items() if suffix in f.extensions.split()), None)
 
 
 def _name(source: Any) -> str:
@@ -107,14 +125,13 @@ def _channels(source: Any, dialect: Dialect) -> list[Channel]:
 
 
 def _module(path: Path, dialect: Dialect) -> str:
-    suffix = path.suffix.lower() or ".txt"
-    named = next((m for m, f in FORMATS.items() if suffix in f.extensions.split()), None)
+    named = _by_extension(path)
     with path.open("rb") as file:
         start = file.read(_SIGNATURE_BYTES)
-    if suffix == ".xls" and not start.startswith(_WORKBOOK):
+    if path.suffix.lower() == ".xls" and not start.startswith(_WORKBOOK):
         return "text"
     laid_out = dialect.pandas is not None or dialect.wrapped
-    if laid_out and named in (None, "text", "at2", "lvm"):
+    if laid_out and named in _AS_TEXT:
         return "text"
     if named in (None, "text"):
         for module, (*_, signature) in FORMATS.items():

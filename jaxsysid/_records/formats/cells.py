@@ -64,7 +64,8 @@ def parse_column(
     sample = list(written.iloc[:: len(written) // 200 + 1])
     if sample and not any(map(is_value, sample)):
         row = int(filled.argmax())
-        return Channel("", problem=f"holds text such as {text.iloc[row]!r}, not numbers.")
+        found = f"holds text such as {text.iloc[row]!r}, not numbers"
+        return Channel("", problem=f"{found}, unless pandas= converts it.")
     channel = Channel("", np.full(len(text), np.nan), lines=lines)
     if sum(bool(CLOCK.fullmatch(cell)) for cell in sample) > len(sample) / 2:
         values, fix = elapsed_seconds(written)

@@ -9,6 +9,7 @@ from .settings import Row, is_setting
 
 # A column of samples is filled more than this. One of settings runs out, or holds words.
 _FILLED = 0.75
+_WORD = re.compile(r"[^\W\deE]")
 
 
 def side_columns(rows: Sequence[Row]) -> list[int]:
@@ -18,10 +19,10 @@ def side_columns(rows: Sequence[Row]) -> list[int]:
     """
     found = set()
     for number, row in enumerate(rows):
-        if sum(map(is_value, row)) < 2 or all(map(is_value, filter(None, row))):
+        if not _WORD.search("".join(row)) or sum(map(is_value, row)) < 2:
             continue
         for i in range(len(row) - 1):
-            if i not in found and row[i] and row[i + 1] and is_setting(row[i : i + 2]):
+            if i not in found and row[i][:1].isalpha() and is_setting(row[i : i + 2]):
                 data = [r for r in rows[number:] if any(map(is_value, r))]
                 filled = sum(any(map(is_value, r[i + 1 : i + 2])) for r in data)
                 if filled < _FILLED * len(data):

@@ -48,6 +48,8 @@ def table_channels(
     blank = [row for row in unfilled if not any(cells_of(row))]
     kept = np.delete(np.arange(len(empty)), blank)
     lines = header.start + 1 + kept
+    if len(kept) < len(body):
+        body, empty = body.iloc[kept], empty[kept]
     # An empty line is spacing, but a row of empty cells may be a lost sample.
     doubtful = (r for r in blank if cells_of(r) or header.width == 1)
     breaks = [(row, "is blank") for row in doubtful if row not in blocks.rows]
@@ -59,10 +61,10 @@ def table_channels(
         name, unit = header.labels[i] if i < len(header.labels) else ("", "")
         if i in aside or (i - 2 in header.sides and i not in header.numeric):
             column = Channel("", problem=_SETTINGS)
-        elif empty[kept, i].all():
+        elif empty[:, i].all():
             column = Channel("", problem=_SETTINGS if is_value(unit) else _EMPTY)
         else:
-            column = parse_column(body.iloc[kept, i], lines, dialect, header.decimal)
+            column = parse_column(body.iloc[:, i], lines, dialect, header.decimal)
         first = all(earlier.problem in (_EMPTY, _SETTINGS) for earlier in channels)
         channel = replace(
             column,
@@ -74,7 +76,7 @@ def table_channels(
             breaks=breaks,
         )
         # A column with only its first cell filled is a constant, such as the step.
-        if len(channel) > 2 and not empty[kept[0], i] and empty[kept[1:], i].all():
+        if len(channel) > 2 and not empty[0, i] and empty[1:, i].all():
             channel = replace(channel, values=channel.values[:1])
         channels.append(channel)
     # Separators at the end of each line make no columns, so that -1 is the last signal.

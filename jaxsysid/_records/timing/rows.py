@@ -47,9 +47,8 @@ def check_unbroken(group: Sequence[Signal], rows: range) -> None:
                 raise ValueError(
                     f"Line {line} of {channel.file} {what}, and no time column says "
                     "whether samples are missing there. Keep what comes before it with "
-                    f"rows=slice({rows.start}, {np.searchsorted(lines, line)}), or leave "
-                    "out lines, counted from 0, as in "
-                    f"pandas={{'skiprows': [{line - 1}]}}."
+                    f"rows=slice({rows.start}, {np.searchsorted(lines, line)}), or pass "
+                    "time=False and dt= to close it up."
                 )
 
 

@@ -116,7 +116,7 @@ def _grid(
         for signal in signals:
             check_input_known(signal, rows)
     if source is None or (not own_axis and _only_counts(source, evidence, timing)):
-        if source is None:
+        if source is None and timing.clocks is not None:
             check_unbroken(group, rows)
         step = _chosen_step(steps, timing)
         grid = counted_grid(source, channel, rows, step, signals, evidence.start)
