@@ -218,6 +218,8 @@ def test_a_table_is_not_taken_for_a_series(read):
     walk = rng.normal(size=(300, 1)).cumsum(0)
     for table in (rng.normal(size=(300, 6)), walk + rng.normal(0, 0.01, (300, 6))):
         assert_allclose(read(wrap(table.ravel(), 6), 0, 5, dt=1).y, table[:, 5], 1e-4)
+    sparse = read("a,b,c\n" + "1,,2\n,3,4\n" * 20, "c", "a", dt=1)
+    assert list(sparse.u) == [2, 4] * 20
     assert len(read(wrap(SERIES, 8), 0, 1, dt=1, wrapped=False)) == 25
 
 

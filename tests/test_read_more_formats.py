@@ -197,7 +197,8 @@ def test_a_file_cut_short_is_refused(tmp_path, name):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 3])
     with pytest.raises(ValueError, match=name):
         jsi.read(path, "u", "y")
-    gc.collect()
+    if name in ("rig.mf4", "rig.dat"):
+        gc.collect()
 
 
 def test_pandas_options_reach_a_workbook(tmp_path):

@@ -101,6 +101,11 @@ def test_long_steps_that_are_believable(label, step, dt):
     assert jsi.read(table(**{label: step * N}, y=Y)).dt == pytest.approx(dt)
 
 
+def test_a_time_unit_makes_no_times_of_row_numbers():
+    record = jsi.read([table(t=5 * N, u=U), table(y=Y)], time_unit="ms")
+    assert (record.dt, list(record.y)) == (0.005, list(Y))
+
+
 def test_a_few_whole_times_are_not_evened_out():
     for times in ([0, 2, 5], [0, 10, 21, 30], [0, 0.5, 1.1, 1.5]):
         assert list(jsi.read(table(t=times, y=Y[: len(times)])).t) == times

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..channel import Channel
+from ..channel import OVER_RANGE, Channel
 from ..timing.time_channels import is_axis
 from .cells import is_text, is_value, parse_column
 from .dialect import Dialect, Refusal
@@ -35,10 +35,10 @@ def check_not_wrapped(channels: Sequence[Channel], titles: Sequence[Row]) -> Non
     likely = not (named or timed) and len(columns) > 2
     # Two named signals half a sample apart, such as a command and its feedback, are not.
     wide = len(columns) - timed > (2 if named or timed else 1)
-    enough = len(cells) >= (_FEWEST_ROWS if likely else _FEWEST_OTHERWISE)
-    doubted = (wide and enough and _runs_on(cells[:, timed:])) or (
-        not named and _in_pairs(cells)
-    )
+    whole = cells[(np.abs(cells) < OVER_RANGE).all(axis=1)]
+    enough = len(whole) >= (_FEWEST_ROWS if likely else _FEWEST_OTHERWISE)
+    doubted = wide and enough and _runs_on(whole[:, timed:])
+    doubted = doubted or (not named and _in_pairs(whole))
     if not (timed or named or doubted):
         last = np.isnan([column.values[-1] for column in columns])
         counts = _COUNT.findall(" \n".join(" ".join(row) for row in titles))
@@ -91,7 +91,7 @@ def _along_rows(cells: np.ndarray) -> list[Channel]:
         pairs = cells.reshape(-1, 2)
         times, values = pairs[~np.isnan(pairs).all(axis=1)].T
         return [Channel("time", times, table=""), Channel("1", values, table="")]
-    rising = (np.diff(cells, axis=0) > 0).all(axis=0)
+    rising = (cells[1:] > cells[:-1]).all(axis=0)
     if len(cells) >= _FEWEST_ROWS and len(rising) > 1 and rising[0] and not rising[1]:
         # The time or the number of each row's first sample.
         cells = cells[:, 1:]
@@ -105,7 +105,7 @@ def _in_pairs(cells: np.ndarray) -> bool:
     if cells.shape[1] < 4 or cells.shape[1] % 2 or len(cells) < _FEWEST_ROWS:
         return False
     times, values = cells[:-1].reshape(-1, 2).T
-    return bool((np.diff(times) > 0).all() and (np.diff(values) <= 0).any())
+    return bool((times[1:] > times[:-1]).all() and (values[1:] <= values[:-1]).any())
 
 
 def _is_word(cell: str, dialect: Dialect) -> bool:
@@ -114,7 +114,6 @@ def _is_word(cell: str, dialect: Dialect) -> bool:
 
 def _runs_on(cells: np.ndarray) -> bool:
     """Whether a row's cells, and its last and the next row's first, are neighbours."""
-    cells = cells[np.isfinite(cells).all(axis=1)]
     down = np.diff(cells, axis=0)
     # Columns that only ever rise are counters or times, in whatever order they stand.
     if (down > 0).all():

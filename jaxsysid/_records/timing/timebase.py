@@ -18,7 +18,7 @@ from .rows import (
 from .sampling import JITTER
 from .source import neighbours, own_times, shared_times
 from .stated import agreed_step, stated_start, stated_steps
-from .time_channels import counts_rows, is_time, may_be_time
+from .time_channels import counts_rows, is_counter, is_time, may_be_time
 
 
 @dataclass(frozen=True)
@@ -90,16 +90,7 @@ def _evidence(
 def _tells_time(evidence: _Evidence, timing: Timing) -> bool:
     if timing.dt or evidence.steps:
         return True
-    source = evidence.source
-    if source is None:
-        return False
-    return (
-        evidence.own or bool(timing.unit) or _is_timed(source) or not counts_rows(source)
-    )
-
-
-def _is_timed(source: Channel) -> bool:
-    return is_time(source) or may_be_time(source)
+    return evidence.source is not None and not _only_counts(evidence, timing)
 
 
 def _grid(
@@ -115,7 +106,7 @@ def _grid(
     if not timing.align:
         for signal in signals:
             check_input_known(signal, rows)
-    if source is None or (not own_axis and _only_counts(source, evidence, timing)):
+    if source is None or _only_counts(evidence, timing):
         if source is None and timing.clocks is not None:
             check_unbroken(group, rows)
         step = _chosen_step(steps, timing)
@@ -134,11 +125,16 @@ def _grid(
     return replace(grid, origin=evidence.start) if grid.origin is None else grid
 
 
-def _only_counts(source: Channel, evidence: _Evidence, timing: Timing) -> bool:
+def _only_counts(evidence: _Evidence, timing: Timing) -> bool:
     """Whether the source numbers the rows. One that is called a time may do either."""
-    if timing.unit or not counts_rows(source):
+    source = evidence.source
+    if source is None or (evidence.own and source.times is not None):
         return False
-    return bool(timing.dt) or not (evidence.own or _is_timed(source))
+    if not counts_rows(source):
+        return False
+    if timing.unit and (evidence.named or not is_counter(source)):
+        return False
+    return bool(timing.dt) or not (evidence.own or is_time(source) or may_be_time(source))
 
 
 def _chosen_step(steps: dict[Channel, float], timing: Timing) -> float:
