@@ -3,7 +3,7 @@
 import lazy_loader
 import wrapt
 
-from ._runtime import configure_jax
+from ._runtime.settings import configure_jax
 
 # At once if JAX is loaded, or else when it is: `jaxsysid --help` need not wait for it.
 wrapt.register_post_import_hook(configure_jax, "jax")

@@ -12,8 +12,9 @@ from ._analysis.predict import predict as predict
 from ._analysis.select import Selection as Selection
 from ._analysis.select import select as select
 from ._analysis.update import update as update
+from ._driver.alarms import ConvergenceWarning as ConvergenceWarning
+from ._driver.alarms import MisfitWarning as MisfitWarning
 from ._driver.fit import fit as fit
-from ._driver.result import ConvergenceWarning as ConvergenceWarning
 from ._dynamics.simulate import simulate as simulate
 from ._methods.abc.nested import ABCNS as ABCNS
 from ._methods.abc.rejection import ABCRejection as ABCRejection

@@ -7,9 +7,9 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import xarray as xr
+from jaxsysid._driver.result import FORMAT_VERSION, data_group, draws_group, records_group
 
 import jaxsysid as jsi
-from jaxsysid._driver.result import FORMAT_VERSION, data_group, draws_group, records_group
 from jaxsysid._presentation.commands.harvester import candidates, experiment
 
 HOSTILE = "</script><img src=x onerror=alert(1)> $\\frac{$ \"a\" & 'b' <!--"

@@ -3,6 +3,7 @@ import os
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,9 @@ import xarray as xr
 from densities import KNOWN
 
 import jaxsysid as jsi
-from jaxsysid._driver import checkpoint, progress
-from jaxsysid._driver.result import FORMAT_VERSION
+from jaxsysid._driver import progress
+from jaxsysid._driver.checkpoint import Checkpoint, claimed
+from jaxsysid._driver.layout import FORMAT_VERSION
 from jaxsysid._methods.base import Value
 
 STORED = Path(__file__).parent / "data"
@@ -139,14 +141,45 @@ def test_another_runs_checkpoint_is_refused_and_untouched(stored, changes, cause
     assert stored.read_bytes() == before
 
 
+def one_wrong_byte(data, offset):
+    place = data.rfind(b"PK\x01\x02") + offset
+    return data[:place] + b"c" + data[place + 1 :]
+
+
 @pytest.mark.parametrize(
-    "damage", [lambda data: data[:999], lambda data: b"notes", lambda data: b""]
+    "damage",
+    [
+        lambda data: data[:999],
+        lambda data: b"notes",
+        lambda data: b"",
+        *(partial(one_wrong_byte, offset=offset) for offset in (-200, 6, 8, 10)),
+    ],
 )
 def test_a_file_that_is_no_checkpoint_is_refused_and_untouched(stored, damage):
     stored.write_bytes(content := damage(stored.read_bytes()))
     with pytest.raises(ValueError, match="not a jaxsysid checkpoint"):
         jsi.fit(worker.model, worker.RECORD, checkpoint=stored)
     assert stored.read_bytes() == content
+
+
+def test_a_checkpoint_in_use_is_refused(stored):
+    with claimed(stored), pytest.raises(OSError, match="in use by another run"):
+        jsi.fit(worker.model, worker.RECORD, checkpoint=stored)
+    assert jsi.fit(worker.model, worker.RECORD, checkpoint=stored).attrs["converged"]
+
+
+def test_a_run_that_has_ended_outlives_a_full_disk(stored, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def fill_the_disk(self, snapshot, original=Checkpoint.save_last):
+        monkeypatch.setattr(os, "fsync", full)
+        original(self, snapshot)
+
+    monkeypatch.setattr(Checkpoint, "save_last", fill_the_disk)
+    with pytest.warns(RuntimeWarning, match="No space left"):
+        fit = jsi.fit(worker.model, worker.RECORD, checkpoint=stored.with_name("new"))
+    assert fit.attrs["converged"]
 
 
 def test_a_full_disk_gives_an_error_and_spoils_nothing(tmp_path, monkeypatch):
@@ -161,7 +194,7 @@ def test_a_full_disk_gives_an_error_and_spoils_nothing(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint.os, "fsync", full)
+        patch.setattr(os, "fsync", full)
         with pytest.raises(OSError, match="No space left"):
             jsi.fit(model, checkpoint=path)
     assert path.read_bytes() == before

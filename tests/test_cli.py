@@ -8,12 +8,14 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from shown import harvester
 
 import jaxsysid as jsi
 from jaxsysid._presentation.cli import main
 from jaxsysid._presentation.commands import demo
-from jaxsysid._presentation.commands.identify import write_script
+from jaxsysid._presentation.commands.identify import script_name, write_script
+from jaxsysid._presentation.commands.saving import save
 
 
 def run(capsys, *arguments):
@@ -151,10 +153,41 @@ def test_identify_reads_the_file_and_writes_its_results(capsys, tmp_path, monkey
 
 
 def test_an_edited_script_is_never_overwritten(tmp_path):
-    path = write_script(tmp_path, "k = 1")
-    assert write_script(tmp_path, "k = 2") == path == tmp_path / "model.py"
+    def write(text):
+        write_script(path := tmp_path / script_name(tmp_path), text)
+        return path
+
+    path = write("k = 1")
+    assert write("k = 2") == path == tmp_path / "model.py"
     path.write_text(edited := path.read_text().replace("k = 2", "k = 3"))
-    second = write_script(tmp_path, "k = 4")
+    second = write("k = 4")
     assert (second.name, path.read_text()) == ("model-2.py", edited)
     second.write_text(second.read_text() + "print(k)\n")
-    assert write_script(tmp_path, "k = 5").name == "model-3.py"
+    assert write("k = 5").name == "model-3.py"
+
+
+def test_a_rerun_keeps_the_earlier_results_even_while_they_are_open(tmp_path):
+    fits = harvester()[0].fits
+    save(tmp_path, {"fit.nc": fits["friction"].to_netcdf, "other.nc": Path.touch})
+    with az.from_netcdf(tmp_path / "fit.nc") as held:
+        found = save(tmp_path, {"fit.nc": fits["viscous"].to_netcdf}, ["other.nc"])
+        xr.testing.assert_identical(held, fits["friction"])
+    assert found == ([tmp_path / "fit.nc"], [])
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["earlier", "fit.nc"]
+    for path, name in (("fit.nc", "viscous"), ("earlier/1/fit.nc", "friction")):
+        xr.testing.assert_identical(xr.load_datatree(tmp_path / path), fits[name])
+
+
+def test_a_file_that_fails_leaves_no_part_and_costs_nothing_else(
+    capsys, tmp_path, monkeypatch
+):
+    def broken(choice, path, **_):
+        path.write_text("half a page")
+        raise RuntimeError("no ink")
+
+    monkeypatch.setattr(demo, "dashboard", broken)
+    monkeypatch.setattr(demo, "select", lambda *_, **__: harvester()[0])
+    code, out, err = run(capsys, "demo", "--out", tmp_path)
+    assert (code, "truth" in out) == (2, True)
+    assert "dashboard.html was not written: no ink" in err
+    assert [path.name for path in tmp_path.iterdir()] == ["prediction.png"]

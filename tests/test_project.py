@@ -11,6 +11,8 @@ import jaxsysid as jsi
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "jaxsysid"
 LAYERS = [
+    "_runtime",
+    "_numerics",
     "_records",
     "_dynamics",
     "_models",

@@ -24,8 +24,9 @@ def compare(fits: Mapping[str, xr.DataTree], prior: Prior = None) -> pd.DataFram
         One row per model, best first. `log_evidence` equals `data_fit`, the posterior
         mean of the log likelihood, less `ockham`, the information taken from the data.
         `log_bayes_factor` is against the best model. `probability` is NaN while any fit
-        has not converged. The criteria `dic`, `waic`, `loo`, `aic`, `aicc`, `bic` and
-        `bic2` are deviances: smaller is better.
+        has not converged. `misfit` marks a fit that raised a `MisfitWarning`. The
+        criteria `dic`, `waic`, `loo`, `aic`, `aicc`, `bic` and `bic2`
+        are deviances: smaller is better.
     """
     table = evidence_table(fits, prior)
     found = pd.DataFrame(criteria(fits), index=list(COLUMNS), dtype=float).T
@@ -47,6 +48,7 @@ def evidence_table(fits: Mapping[str, xr.DataTree], prior: Prior = None) -> pd.D
                 "data_fit": mean_log_likelihood(fit),
                 "parameters": int(fit.attrs["parameters"]),
                 "converged": bool(fit.attrs["converged"]),
+                "misfit": bool(fit.attrs.get("misfit")),
             }
             for fit in fits.values()
         ],

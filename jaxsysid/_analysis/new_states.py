@@ -97,7 +97,7 @@ class _as_plain_numbers(Messenger):
         super().__init__(fn)
 
     def process_message(self, msg: sites.Site) -> None:
-        if sites.is_latent(msg) and msg["name"] in self.values:
+        if sites.is_latent(msg) and msg["value"] is None and msg["name"] in self.values:
             draws = self.values[msg["name"]]
             # Centred on the draws, so that the survey's probes are valid parameters.
             spread = draws.std(0) + 1e-9 * np.abs(draws.mean(0)) + 1e-100

@@ -1,7 +1,8 @@
 """`predict`: the posterior predictive distribution (Green and Worden, 2.4)."""
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from typing import Any
 
 import jax
@@ -9,14 +10,17 @@ import numpy as np
 import numpyro
 import xarray as xr
 
-from .._driver import result
+from .._driver import alarms, digests, layout, stored
 from .._dynamics.control import Resolution
 from .._methods.base import check_count
 from .._methods.parts.refinement import LIMIT
 from .._models.structures.measurement import AbstractOneForce
 from .._records.record import Record
+from .._runtime.threads import one_blas_thread
 from .._target.forward import Forward, observing
 from .._target.program import Model, Program, records_in
+from . import new_records
+from .continuation import continuing
 from .new_states import infer_states
 
 # Draws are thinned so that a prediction holds about this many numbers (134 MB).
@@ -25,6 +29,7 @@ _LEAST_DRAWS = 25
 _PROBES = slice(32)
 
 
+@one_blas_thread()
 def predict(
     model: Model,
     fit: xr.DataTree,
@@ -32,21 +37,27 @@ def predict(
     given: int = 0,
     ahead: int | None = None,
     seed: int = 0,
+    restart: bool = False,
+    ignore: Collection[str] = (),
 ) -> xr.DataTree:
     """Draw new outputs of `model(*args)`, noise included, for each posterior draw.
 
     By default this is a free run: the model sees the input and the first `given` outputs
-    and nothing else, so `record.y` may be absent.
+    and nothing else, so `record.y` may be absent. On a stretch that goes on from the
+    fitted record, such as `record[300:]` after `record[:300]`, so do the hidden states.
 
     Args:
         model: The program that was fitted.
         fit: Its result.
-        *args: The model's arguments, usually a new `Record`.
+        *args: The model's arguments, usually a new `Record`. Inputs in other stated
+            units than the fit's are converted.
         given: How many outputs set the initial state or the lags. With none, an inferred
             state comes from the posterior on the fitted record, and from its prior on
             any other.
         ahead: `1` predicts each sample from the measured ones before it.
         seed: The same seed gives the same draws.
+        restart: Start from `x0`, whatever the record's times.
+        ignore: Sites of the fit that `model` leaves out on purpose.
 
     Returns:
         A DataTree whose `posterior_predictive` holds the observed and deterministic
@@ -55,23 +66,39 @@ def predict(
     check_count("given", given, 0)
     if ahead not in (None, 1):
         raise ValueError(f"ahead must be None (a free run) or 1, not {ahead!r}.")
-    draws = result.read_draws(fit)
+    draws = stored.read_draws(fit)
+    alarms.warn_unconverged(getattr(model, "__name__", "model"), fit)
     chains, length = next(iter(draws.values())).shape[:2]
     count, rng = chains * length, np.random.default_rng(seed)
     values = {name: x.reshape(count, *x.shape[2:]) for name, x in draws.items()}
-    same_data = result.arguments_digest(args) == fit.attrs["arguments_digest"]
-    if given or not same_data:
-        for name in json.loads(fit.attrs["initial_states"]):
-            del values[name]
+    fitted = new_records.counterparts(model, fit, args)
+    args = new_records.in_fitted_units(args, fitted)
+    same_data = digests.arguments_digest(args) == fit.attrs["arguments_digest"]
+    counts = None if restart else new_records.lead_ups(model, fit, args, fitted)
 
-    owner = getattr(model, "__self__", None)
+    owner, named = getattr(model, "__self__", None), model
     model = observing(model, json.loads(fit.attrs["observed_sites"]))
     args = _with_outputs(args, json.loads(fit.attrs["output_channels"]), given, ahead)
     whole = _inspect(model, args)
+    fixed_states = any(simulation.fixed_states for simulation in whole.simulations)
+    # Where the given outputs can set the whole state, they undo any drift of the model.
+    if given and whole.states and not fixed_states:
+        counts = None
+    if counts:
+        model = continuing(model, fitted, counts)
+        whole = _inspect(model, args)
+    elif fixed_states and not restart and new_records.start_later(args, fitted):
+        alarms.warn(
+            "The record starts later than the fitted one but does not go on from it, so "
+            "its states start from x0. If they should not, predict from the fit's end on "
+            "or give x0 priors; if they should, pass restart=True."
+        )
     hidden = _inspect(model, _edit_outputs(whole, lambda y: _hide(y, given)))
+    values = _own_states(named, fit, values, bool(counts) or (same_data and not given))
     values = _match(hidden, values)
-    resolution = result.read_resolution(fit)
-    if given and hidden.states:
+    _check_all_used(hidden, fit, ignore)
+    resolution = stored.read_resolution(fit)
+    if given and hidden.states and not counts:
         with numpyro.validation_enabled(False):
             values |= infer_states(hidden, values, count, resolution, rng)
 
@@ -86,9 +113,9 @@ def predict(
     outputs = forward(resolution, rows)
     data = {name: y for name, y in whole.data.items() if not np.isnan(y).all()}
     groups = {
-        "posterior_predictive": result.draws_group(outputs),
-        "observed_data": result.data_group(data),
-        "constant_data": result.records_group(program.records or records_in(args)),
+        "posterior_predictive": layout.draws_group(outputs),
+        "observed_data": layout.group(data),
+        "constant_data": layout.inputs_group(records_in(args) or program.records),
     }
     tree = xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
     tree.attrs = {"given": given, "ahead": ahead or 0, **resolution._asdict()}
@@ -97,6 +124,37 @@ def predict(
             if unit and name in outputs:
                 tree["posterior_predictive"][name].attrs["units"] = unit
     return tree
+
+
+def _own_states(
+    model: Model, fit: xr.DataTree, values: dict[str, np.ndarray], known: bool
+) -> dict[str, np.ndarray]:
+    """The draws, with the initial states only if they are `known` to be this record's."""
+    states, member = (
+        json.loads(fit.attrs["initial_states"]),
+        getattr(model, "member", None),
+    )
+    own = layout.suffix(member) if isinstance(member, int) else ""
+    kept = {n.removesuffix(own): values[n] for n in states if known and n.endswith(own)}
+    return {name: x for name, x in values.items() if name not in states} | kept
+
+
+def _check_all_used(program: Program, fit: xr.DataTree, ignore: Collection[str]) -> None:
+    """Refuse a model that lacks a part of the fitted one."""
+    spared = {*program.names, *program.fixed, *json.loads(fit.attrs["initial_states"])}
+    spared |= {ignore} if isinstance(ignore, str) else set(ignore)
+    # A site of one of several records has its twin in the record that is predicted.
+    stems = {re.sub(r"@\w+$", "", name) for name in spared}
+    unused = [
+        name
+        for name in json.loads(fit.attrs["latent_sites"])
+        if name not in spared and re.sub(r"@\d+$", "", name) not in stems
+    ]
+    if unused:
+        raise ValueError(
+            f"The fit has draws of {unused}, which this model does not use, so it is not "
+            f"the model that was fitted. If that is meant, pass ignore={unused}."
+        )
 
 
 def _inspect(model: Model, args: Any) -> Program:

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._driver import result
+from .._driver import alarms, digests, layout
 from .._driver.checkpoint import Location, within
 from .._driver.fit import DEFAULT_METHOD, as_method, fit_target
 from .._driver.loop import run
 from .._driver.progress import Progress
+from .._driver.report import report
 from .._methods.base import AbstractJointMethod, Candidates
 from .._methods.parts.weights import probability_errors, resample
 from .._target.program import Model
@@ -53,16 +54,14 @@ class Selection:
         table.insert(4, "probability_se", self.probability_se)
         return table.sort_values("probability", ascending=False, kind="stable")
 
-    def predict(
-        self, *args: Any, given: int = 0, ahead: int | None = None, seed: int = 0
-    ) -> xr.DataTree:
+    def predict(self, *args: Any, seed: int = 0, **options: Any) -> xr.DataTree:
         """The model-averaged prediction (Green and Worden, 2.5); see `predict`.
 
         Each draw comes from one model, which `sample_stats["model"]` names.
         """
         self._require_probabilities()
         likely = self.probabilities.loc[lambda p: p > 1e-4]
-        run = partial(predict, given=given, ahead=ahead, seed=seed)
+        run = partial(predict, seed=seed, **options)
         trees = [run(self.models[name], self.fits[name], *args) for name in likely.index]
         groups = [tree["posterior_predictive"].to_dataset() for tree in trees]
         shape = [min(group.sizes[dim] for group in groups) for dim in ("chain", "draw")]
@@ -81,14 +80,16 @@ class Selection:
                 "To average their predictions, give the models' outputs one name."
             )
         tree = trees[0].copy()
-        tree["posterior_predictive"] = result.draws_group(dict(sorted(mixed.items())))
+        tree["posterior_predictive"] = layout.draws_group(dict(sorted(mixed.items())))
         names = np.array(likely.index, str)
-        tree["sample_stats"] = result.draws_group({"model": names[source]})
+        tree["sample_stats"] = layout.draws_group({"model": names[source]})
         return tree
 
     def __repr__(self) -> str:
         table = evidence_table(self.fits).assign(probability=self.probabilities)
-        return table.drop(columns="converged").to_string(float_format="{:.3f}".format)
+        text = table.drop(columns="converged").to_string(float_format="{:.3f}".format)
+        doubts = (alarms.misfit_sentence(repr(n), fit) for n, fit in self.fits.items())
+        return "\n".join([text, *filter(None, doubts)])
 
     def _require_probabilities(self) -> None:
         if self.probabilities.isna().any():
@@ -121,7 +122,7 @@ def select(
     method, names = as_method(method), tuple(models)
     weights = model_prior(names, prior)
     targets = {name: Target(model, args) for name, model in models.items()}
-    check_same_data({n: result.scored_data(target) for n, target in targets.items()})
+    check_same_data({n: digests.scored_data(target) for n, target in targets.items()})
     if isinstance(method, AbstractJointMethod):
         candidates = Candidates(names, tuple(targets.values()), weights)
         fits, probabilities, errors = _jointly(
@@ -138,6 +139,12 @@ def select(
             for n, t in targets.items()
         }
         probabilities, errors = by_evidence(fits, weights)
+    for name, fit in fits.items():
+        alarms.warn_unconverged(str(name), fit)
+    # A model that loses is expected to misfit, which the table shows.
+    if not np.isnan(probabilities).any():
+        best = names[int(np.argmax(probabilities))]
+        alarms.warn_misfit(str(best), fits[best])
     index = pd.Index(names, name="model")
     return Selection(
         pd.Series(probabilities, index, name="probability"),
@@ -167,9 +174,7 @@ def _jointly(
     label = type(method).__name__
     choice, history = run(method, candidates, seed, Progress(label, progress), checkpoint)
     fits = {
-        name: result.write_fit(
-            target, str(name), outcome, history, method=label, seed=seed
-        )
+        name: report(target, outcome, history, method=label, seed=seed)
         for name, target, outcome in zip(*candidates[:2], choice.outcomes, strict=True)
     }
     known = 1.0 if all(fit.attrs["converged"] for fit in fits.values()) else np.nan

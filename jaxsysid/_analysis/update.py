@@ -1,18 +1,18 @@
 """`update`: carry a posterior forward as data arrive."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from .._driver import result
+from .._driver import alarms, digests, stored
 from .._driver.fit import fit_target
+from .._driver.series import by_channel
 from .._methods.onwards import Onwards
 from .._methods.tmcmc import TMCMC
 from .._target.program import Model
 from .._target.target import Target
-from .checks.residuals import by_channel
+from . import new_records
 from .criteria import mean_log_likelihood
 
 # Beyond this many standard deviations the system has changed, and the best mode may
@@ -44,9 +44,24 @@ def update(
         deviations. A surprise above 4 or so marks a change. Only the mode that `fit` is
         in is followed, unless the surprise is large: then a fresh fit is tried too.
     """
-    draws, target = result.read_draws(fit), Target(model, args)
+    draws = stored.read_draws(fit)
+    args = new_records.in_fitted_units(args, new_records.counterparts(model, fit, args))
+    target = Target(model, args)
     _check(fit, draws, target)
+    found = _follow(fit, draws, target, seed, progress)
+    name = getattr(model, "__name__", "model")
+    alarms.warn_unconverged(name, found)
+    alarms.warn_misfit(name, found)
+    return found
 
+
+def _follow(
+    fit: xr.DataTree,
+    draws: dict[str, np.ndarray],
+    target: Target,
+    seed: int,
+    progress: bool | None,
+) -> xr.DataTree:
     def run(name: str, method: Onwards | TMCMC) -> xr.DataTree:
         return _with_increment(
             fit, fit_target(target, name, method, seed, progress, None)
@@ -59,9 +74,8 @@ def update(
     count = fit["posterior"].sizes["chain"] * fit["posterior"].sizes["draw"]
     values = {name: x.reshape(count, *x.shape[2:]) for name, x in draws.items()}
     theta = target.program.unconstrain(values, count, np.random.default_rng(seed))
-    method = Onwards(theta, result.read_resolution(fit))
-    with warnings.catch_warnings(action="ignore", category=result.ConvergenceWarning):
-        new = run("update", method)
+    method = Onwards(theta, stored.read_resolution(fit))
+    new = run("update", method)
     if new.attrs["converged"] and new.attrs["surprise"] < _CHANGED:
         return new
     fresh = run("refit", TMCMC())
@@ -78,7 +92,7 @@ def _check(fit: xr.DataTree, draws: dict[str, np.ndarray], target: Target) -> No
                 f"The model no longer has a latent site {name!r} of shape {x.shape[2:]}. "
                 "Pass the model that was fitted, or fit afresh."
             )
-    now = result.scored_data(target)
+    now = digests.scored_data(target)
     kept = now["observations"] >= fit.attrs["observations"]
     if kept and now["data_digest"] and "observed_data" in fit.children:
         sites = fit["observed_data"].data_vars.values()

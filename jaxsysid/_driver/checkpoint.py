@@ -1,29 +1,35 @@
 """A run's state on disk: one file, replaced atomically."""
 
+import contextlib
 import dataclasses
+import hashlib
 import inspect
 import json
 import os
 import re
 import time
-import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import filelock
 import jax
 import numpy as np
+import platformdirs
 from jax.experimental import multihost_utils
 
 from .._dynamics.control import Resolution
 from .._methods.base import Info
+from .._runtime.files import replacing
 from .._target.forward import Forward
 from .._target.summary import summarise
 from .._target.target import SEGMENTS, Target
-from .result import FORMAT_VERSION, arguments_digest, digest
+from .alarms import warn
+from .digests import arguments_digest, digest
+from .layout import FORMAT_VERSION
 from .storage import decode, encode
 
 type Location = str | os.PathLike[str] | None
@@ -77,9 +83,17 @@ class Checkpoint:
             "header": np.array(json.dumps(header).encode()),
             "behaviour": self._behaviour,
         }
-        write_atomically(self.path, partial(np.savez, allow_pickle=False, **arrays))
+        with replacing(self.path) as draft, draft.open("wb") as file:
+            np.savez(file, allow_pickle=False, **arrays)
         spent = time.monotonic() - start
         self._due = time.monotonic() + max(_SECONDS_BETWEEN_WRITES, 20 * spent)
+
+    def save_last(self, snapshot: Snapshot) -> None:
+        """A run that has ended is worth more than its checkpoint."""
+        try:
+            self.save(snapshot, now=True)
+        except OSError as error:
+            warn(f"{error.strerror} The result is not affected.", RuntimeWarning)
 
     def _load_everywhere(self) -> Snapshot | None:
         snapshot = self._read() if self.path.exists() else None
@@ -95,29 +109,18 @@ class Checkpoint:
         return snapshot
 
     def _read(self) -> Snapshot:
-        try:
+        with self._damage():
             with self.path.open("rb") as file:
                 arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
             header = json.loads(arrays["header"].item())
             version, identity = header["format_version"], header["identity"]
-        except (
-            ValueError,
-            KeyError,
-            TypeError,
-            IsADirectoryError,
-            EOFError,
-            zipfile.BadZipFile,
-        ) as error:
-            raise ValueError(
-                f"{self.path} is not a jaxsysid checkpoint, or is damaged. It was left "
-                "as it is; choose another path."
-            ) from error
+            behaviour = arrays["behaviour"]
         if version > FORMAT_VERSION:
             raise ValueError(
                 f"{self.path} has format {version}, from a newer jaxsysid. Upgrade."
             )
         changed = [part for part, own in self._identity.items() if identity[part] != own]
-        if not changed and not _same(arrays["behaviour"], self._behaviour):
+        if not changed and not _same(behaviour, self._behaviour):
             changed = ["model"]
         if changed:
             detail = f" ({identity['settings']})" if "settings" in changed else ""
@@ -126,7 +129,21 @@ class Checkpoint:
                 f"{' and '.join(changed)}{detail}. It was left as it is; choose another "
                 "path, or delete it to start afresh."
             )
-        return Snapshot(*decode(header["snapshot"], arrays))
+        with self._damage():
+            return Snapshot(*decode(header["snapshot"], arrays))
+
+    @contextlib.contextmanager
+    def _damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (PermissionError, MemoryError):
+            raise
+        # One wrong byte can make a zip file's reader raise almost anything.
+        except Exception as error:
+            raise ValueError(
+                f"{self.path} is not a jaxsysid checkpoint, or is damaged. It was left "
+                "as it is; choose another path, or delete it to start afresh."
+            ) from error
 
 
 def within(folder: Location, name: str) -> Path | None:
@@ -142,22 +159,24 @@ def within(folder: Location, name: str) -> Path | None:
     return Path(folder) / f"{label}-{zlib.crc32(str(name).encode()):08x}.npz"
 
 
-def write_atomically(path: Path, write: Callable[[Any], None]) -> None:
-    """Replace `path` by what `write(file)` produces, or leave it as it was."""
-    draft = path.with_name(path.name + ".partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        message = f"Could not write {path} ({error.strerror}); what it held is unchanged."
-        raise OSError(error.errno, message) from error
-    finally:
-        if draft.parent.is_dir():
-            draft.unlink(missing_ok=True)
+@contextlib.contextmanager
+def claimed(location: Location) -> Iterator[None]:
+    """Refuse a checkpoint that another run is using. A run that dies lets go of it."""
+    with contextlib.ExitStack() as held:
+        if location is not None and not jax.process_index():
+            name = hashlib.sha256(os.fsencode(Path(location).resolve())).hexdigest()
+            lock = platformdirs.user_cache_path("jaxsysid") / "locks" / name
+            try:
+                held.enter_context(filelock.FileLock(lock, blocking=False))
+            except filelock.Timeout:
+                raise OSError(
+                    f"The checkpoint {location} is in use by another run. Wait for that "
+                    "to end, or give each run a path of its own."
+                ) from None
+            # Without locks, each write is still whole.
+            except (OSError, NotImplementedError):
+                pass
+        yield
 
 
 def _data(target: Target) -> str:

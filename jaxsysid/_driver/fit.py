@@ -12,10 +12,11 @@ from .._methods.chains.foreign import NumpyroKernel
 from .._methods.tmcmc import TMCMC
 from .._target.program import Model
 from .._target.target import Target
+from . import alarms
 from .checkpoint import Location
 from .loop import run
 from .progress import Progress
-from .result import write_fit
+from .report import report
 
 DEFAULT_METHOD = TMCMC()
 
@@ -42,12 +43,15 @@ def fit(
     Returns:
         A DataTree for arviz, with equally weighted draws. Its `attrs` hold `converged`,
         `simulations` and, if the method has them, `log_evidence` and `log_evidence_se`.
-        A run that has not converged warns, and its evidence is NaN.
+        A run that has not converged warns, and its evidence is NaN. A model that
+        does not fit warns too.
     """
     name = getattr(model, "__name__", "model")
-    return fit_target(
-        Target(model, args), name, as_method(method), seed, progress, checkpoint
-    )
+    target = Target(model, args)
+    found = fit_target(target, name, as_method(method), seed, progress, checkpoint)
+    alarms.warn_unconverged(name, found)
+    alarms.warn_misfit(name, found)
+    return found
 
 
 def fit_target(
@@ -58,6 +62,7 @@ def fit_target(
     progress: bool | None,
     checkpoint: Location,
 ) -> xr.DataTree:
+    """As `fit`, but it leaves the warnings to its caller."""
     bar = Progress(name, progress)
     if isinstance(method, AbstractJointMethod):
         choice, history = run(
@@ -66,9 +71,7 @@ def fit_target(
         outcome = choice.outcomes[0]
     else:
         outcome, history = run(method, target, seed, bar, checkpoint)
-    return write_fit(
-        target, name, outcome, history, method=type(method).__name__, seed=seed
-    )
+    return report(target, outcome, history, method=type(method).__name__, seed=seed)
 
 
 def as_method(method: Any) -> AbstractMethod[Any] | AbstractJointMethod[Any]:

@@ -4,11 +4,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from .._methods.base import AbstractRun, Candidates, Choice, Info, Outcome
+from .._runtime.threads import one_blas_thread
 from .._target.target import Target
-from .checkpoint import Checkpoint, Location, Snapshot
+from .checkpoint import Checkpoint, Location, Snapshot, claimed
+from .layout import check_names
 from .progress import Progress
 
 
@@ -28,6 +29,8 @@ def run(
         raise ValueError(f"seed must be a non-negative integer, not {seed!r}.")
     joint = isinstance(problem, Candidates)
     targets = problem.targets if joint else (problem,)
+    for target in targets:
+        check_names(target.program.names)
     settings = {"method": type(method).__name__, **vars(method), "seed": seed}
     if joint:
         settings["prior"] = problem.prior
@@ -35,7 +38,6 @@ def run(
     # another. Joint methods plan by theirs.
     budget = np.inf if joint else settings.pop("max_simulations", np.inf)
     checkpoint = None if location is None else Checkpoint(location, targets, settings)
-    kept = latest = checkpoint.load() if checkpoint else None
 
     def advance(last: Snapshot | None) -> Snapshot:
         steps, history = (last.steps + 1, last.history) if last else (0, ())
@@ -49,10 +51,12 @@ def run(
                 progress.show(history[-1])
         return Snapshot(state, steps, history, tuple(t.simulations for t in targets))
 
-    for target, spent in zip(targets, latest.simulations if latest else (), strict=False):
-        target.simulations = spent
-    # The matrices here are small, and idle BLAS threads spin on the simulations' cores.
-    with progress, threadpool_limits(1, "blas"):
+    with claimed(location), progress, one_blas_thread():
+        kept = latest = checkpoint.load() if checkpoint else None
+        for target, spent in zip(
+            targets, latest.simulations if latest else (), strict=False
+        ):
+            target.simulations = spent
         while not (latest and _finished(latest)):
             try:
                 latest = advance(latest)
@@ -63,8 +67,10 @@ def run(
             within_budget = problem.simulations <= budget
             if within_budget or (_finished(latest) and not latest.state.failure):
                 kept = latest
-            if checkpoint and kept:
-                checkpoint.save(kept, now=_finished(latest))
+            if checkpoint and kept and _finished(latest):
+                checkpoint.save_last(kept)
+            elif checkpoint and kept:
+                checkpoint.save(kept)
         progress.show({"progress": 1.0, "simulations": problem.simulations})
     return latest.state, latest.history
 

@@ -1,7 +1,7 @@
 """Implicit and adaptive solvers, through `diffrax.diffeqsolve`.
 
-Each sample interval is a solve of its own. The input is then one polynomial with no
-jump and no search, and a step can never pass over a short pulse.
+Each interval is a solve of its own. The input is then one polynomial with no jump and no
+search, and a step can never pass over a short pulse.
 """
 
 import diffrax
@@ -10,9 +10,21 @@ import optimistix as optx
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from .events import Event, as_times
 from .runge_kutta import Rate, State
 
 MAX_STEPS_PER_SAMPLE = 4096
+
+
+def stops(controller: diffrax.AbstractStepSizeController | None) -> list[Event]:
+    """A controller's `jump_ts` and `step_ts`."""
+    if isinstance(controller, diffrax.StepTo):
+        raise ValueError("In place of diffrax.StepTo(ts), pass events=ts, substeps=1.")
+    if not isinstance(controller, diffrax.ClipStepSizeController):
+        return []
+    given = {"jump_ts": controller.jump_ts, "step_ts": controller.step_ts}
+    own = [Event(as_times(name, ts)) for name, ts in given.items() if ts is not None]
+    return own + stops(controller.controller)
 
 
 def cross_interval(
@@ -27,24 +39,28 @@ def cross_interval(
     """Advance `state` over a sample interval; a failed solve gives NaN."""
     if controller is None:
         controller = _default_controller(solver, substeps)
+    # Its times to stop at are ends of intervals already.
+    while isinstance(controller, diffrax.ClipStepSizeController):
+        controller = controller.controller
 
     # Only `DirectAdjoint` has both modes. It is slow to compile, and the populations
     # that come with a horizon need no gradients.
     adjoint = diffrax.DirectAdjoint() if active is None else diffrax.ForwardMode()
 
-    def scaled_rate(fraction: Array, state: State, _: None) -> State:
-        return tuple(width * dx for dx in rate(fraction, state))
+    # Time runs in the record's units, as a controller's `dtmax` and `dtmin` do.
+    def timed_rate(elapsed: Array, state: State, _: None) -> State:
+        return rate(elapsed / width, state)
 
     def solve(state: State) -> State:
         # After a failure the span is empty, or every later interval would spend all
         # its steps on NaN while the rest of its batch waits.
         alive = jnp.all(jnp.array([jnp.isfinite(x).all() for x in state]))
         solution = diffrax.diffeqsolve(
-            diffrax.ODETerm(scaled_rate),  # pyright: ignore[reportArgumentType]
+            diffrax.ODETerm(timed_rate),  # pyright: ignore[reportArgumentType]
             solver,
             t0=0.0,
-            t1=jnp.where(alive, 1.0, 0.0),
-            dt0=1.0 / jnp.asarray(substeps, float),
+            t1=jnp.where(alive, width, 0.0),
+            dt0=width / jnp.asarray(substeps, float),
             y0=state,
             stepsize_controller=controller,
             adjoint=adjoint,

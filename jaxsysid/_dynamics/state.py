@@ -51,8 +51,8 @@ class Layout:
                 leaves.append(next(parts))
         return jax.tree.unflatten(self.structure, leaves)
 
-    def split_rate(self, rate: PyTree) -> State:
-        """Split what `field` returned, which must be shaped like the state."""
+    def split_like(self, rate: PyTree, source: str) -> State:
+        """Split what `source` returned, which must be shaped like the state."""
         leaves, structure = jax.tree.flatten(rate)
         shapes = tuple(jnp.shape(leaf) for leaf in leaves)
         # A tuple, a list and a vector of the same scalars mean the same thing.
@@ -65,8 +65,8 @@ class Layout:
             or (_is_sequence(structure) and _is_sequence(self.structure))
         ):
             raise ValueError(
-                "field must return the rate of each state, shaped like x0. The shapes "
-                f"in x0 are {_describe(self.structure, self.shapes)}, but field "
+                f"{source} must return a value for each state, shaped like x0. The "
+                f"shapes in x0 are {_describe(self.structure, self.shapes)}, but it "
                 f"returned {_describe(structure, shapes)}."
             )
         return self.split(rate)

@@ -1,13 +1,13 @@
 """Simulated annealing as a sampler."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from .._dynamics.control import Resolution
 from .._target.target import Target
-from .base import Info, Outcome, Rng
+from .base import Info, Outcome, Rng, check_kind
 from .parts import populations, verdict, weights
 from .parts.level import Level
 from .parts.moves import Cloud
@@ -36,6 +36,7 @@ class Annealing(AbstractSearch):
     def __check_init__(self) -> None:
         if self.schedule is None:
             return
+        check_kind("schedule", self.schedule, Iterable, "a list of numbers")
         levels = np.asarray(self.schedule, float)
         if not (
             levels.ndim == 1

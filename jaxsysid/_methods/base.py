@@ -116,13 +116,22 @@ class AbstractJointMethod[State](AbstractRun[Candidates, State, Choice]):
     """A method that samples over several models at once. `fit` gives it one."""
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    """Refuse a setting that is not `None` or an integer of at least `least`."""
-    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+def check_count(name: str, value: Any, least: int = 1, optional: bool = False) -> None:
+    """Refuse a setting that is not an integer of at least `least`."""
+    counts = isinstance(value, Integral) and not isinstance(value, bool)
+    if not ((counts and int(value) >= least) or (optional and value is None)):
         raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
 
 
-def check_between(name: str, value: Any, low: float, high: float = np.inf) -> None:
-    """Refuse a setting that is not `None` or strictly between two bounds."""
-    if value is not None and not (isinstance(value, Real) and low < float(value) < high):
+def check_between(
+    name: str, value: Any, low: float, high: float = np.inf, optional: bool = False
+) -> None:
+    """Refuse a setting that is not strictly between two bounds."""
+    number = isinstance(value, Real) and not isinstance(value, bool)
+    if not ((number and low < float(value) < high) or (optional and value is None)):
         raise ValueError(f"{name} must lie between {low} and {high}, not {value!r}.")
+
+
+def check_kind(name: str, value: Any, kind: Any, example: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be {example}, not {value!r}.")

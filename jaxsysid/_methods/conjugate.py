@@ -12,10 +12,21 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
 from .._dynamics.control import Resolution
+from .._runtime.compilation import jit
 from .._target import sites
 from .._target.staging import Staged
 from .._target.target import Target
-from .base import CHAINS, DRAWS, AbstractMethod, Info, Outcome, Rng, Value, check_count
+from .base import (
+    CHAINS,
+    DRAWS,
+    AbstractMethod,
+    Info,
+    Outcome,
+    Rng,
+    Value,
+    check_count,
+    check_kind,
+)
 from .parts import importance, weights
 from .parts.mixture import Mixture
 
@@ -52,6 +63,7 @@ class Conjugate(AbstractMethod[Peak]):
     def __check_init__(self) -> None:
         check_count("effective_size", self.effective_size, 20)
         check_count("draws", self.draws)
+        check_kind("site", self.site, str | None, "the name of a site")
 
     def begin(self, problem: Target, rng: Rng) -> Peak:
         regression = _Regression(problem, self.site)
@@ -196,7 +208,7 @@ class _Regression:
         )
 
 
-@jax.jit
+@jit
 def _run(staged: Staged, theta: Array) -> Any:
     return staged(theta)
 

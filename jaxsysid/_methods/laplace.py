@@ -11,6 +11,7 @@ import optimistix as optx
 from jax import Array
 
 from .._dynamics.control import Resolution
+from .._runtime.compilation import jit
 from .._target import gradient
 from .._target.gradient import GRADIENT_COST, Density
 from .._target.target import Target
@@ -56,6 +57,7 @@ class Laplace(AbstractMethod[Search | Climb]):
 
     def __check_init__(self) -> None:
         check_count("draws", self.draws)
+        pilot.check_start(self.init)
 
     def begin(self, problem: Target, rng: Rng) -> Search | Climb:
         if self.init is None:
@@ -144,7 +146,7 @@ def _climb(target: Target, density: Density) -> tuple[np.ndarray, float]:
     return density.to_flat(z), float(height)
 
 
-@jax.jit
+@jit
 def _maximise(density: Density) -> tuple[Array, Array, Array]:
     origin = jnp.zeros(len(density.centre))
     base = density(origin)
@@ -170,6 +172,6 @@ def _hessian(target: Target, density: Density) -> np.ndarray:
     return (hessian + hessian.T) / 2
 
 
-@jax.jit
+@jit
 def _gradients(density: Density, points: Array) -> Array:
     return jax.lax.map(jax.grad(density), points)

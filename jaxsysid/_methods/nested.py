@@ -15,6 +15,7 @@ from .base import (
     Value,
     check_between,
     check_count,
+    check_kind,
 )
 from .parts import mixture, moves, pilot, refinement, weights
 from .parts.agreement import agrees
@@ -84,7 +85,8 @@ class NestedSampling(AbstractMethod[Search | Nest]):
     max_simulations: float = 2e7
 
     def __check_init__(self) -> None:
-        check_count("live_points", self.live_points, 16)
+        check_count("live_points", self.live_points, 16, optional=True)
+        check_kind("pilot", self.pilot, bool | np.bool_, "True or False")
         check_count("draws", self.draws)
         check_between("max_simulations", self.max_simulations, 0)
 

@@ -1,6 +1,7 @@
 """One model fitted to several records."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import equinox as eqx
@@ -10,8 +11,9 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro.primitives import Messenger
 
+from .._dynamics import control
 from .._dynamics.initial_state import INITIAL_STATE
-from .._dynamics.simulate import announce
+from .._records import units
 from .._records.record import Record
 from .parameters import Parameter, check_parameters, draw
 
@@ -56,6 +58,7 @@ class Joint(eqx.Module):
             raise TypeError(
                 "Joint takes a list of records. For one of them, use joint.member(index)."
             )
+        _check_units(records)
         shared: dict[str, Any] = {}
         for index, record in enumerate(records):
             _as_member(self, str(index), shared)(record)
@@ -76,10 +79,23 @@ class Joint(eqx.Module):
         def program(record: Record) -> None:
             if index is None:
                 own = [f"{name}@{tag}" for name in (*self.separate, *self.hierarchical)]
-                announce(record, own, [])
+                control.active().note(control.Simulation(record, tuple(own)))
             _as_member(self, tag, {}, alone=True)(record)
 
+        # Tells `predict` which of the fitted records this one may go on from.
+        program.member = index  # pyright: ignore[reportFunctionMemberAccess]
         return program
+
+
+def _check_units(records: Sequence[Record]) -> None:
+    """A shared parameter cannot be in two units."""
+    for side in ("input_units", "output_units"):
+        for stated in zip(*(getattr(x, side, ()) for x in records), strict=False):
+            if not all(units.agree(*pair) for pair in pairwise(filter(None, stated))):
+                raise ValueError(
+                    f"The records' {side} differ: {list(stated)}. Read them all with the "
+                    'same, as with units="SI".'
+                )
 
 
 class _as_member(Messenger):

@@ -11,6 +11,11 @@ from numpyro.distributions import Distribution, Exponential
 # A numpyro prior, or a number or array, which may be a draw made elsewhere in a program.
 type Parameter = Any
 
+# Marks, in `infer`, a site that may well lie at a bound of its prior.
+NATURAL_BOUNDS = "natural_bounds"
+# Student's t is all but normal at the top of any prior of its degrees of freedom.
+_AT_HOME_ON_A_BOUND = ("dof",)
+
 
 def draw(name: str, parameter: Parameter, shape: tuple[int, ...] = ()) -> Any:
     """A sample site for a prior, expanded to `shape` if it is scalar; else the number."""
@@ -18,7 +23,8 @@ def draw(name: str, parameter: Parameter, shape: tuple[int, ...] = ()) -> Any:
         return parameter
     if shape and not parameter.shape():
         parameter = parameter.expand(shape)
-    return numpyro.sample(name, parameter.to_event())
+    infer = {NATURAL_BOUNDS: True} if name in _AT_HOME_ON_A_BOUND else None
+    return numpyro.sample(name, parameter.to_event(), infer=infer)
 
 
 def draw_output_weights(name: str, count: int) -> jax.Array:

@@ -24,6 +24,11 @@ class AbstractSequential(Distribution):
 
     support = constraints.real  # pyright: ignore
 
+    @property
+    def conditionally_normal(self) -> bool:
+        """Whether each sample, given the earlier ones, is normal."""
+        return True
+
     @abc.abstractmethod
     def forecast(self, key: Array, seen: ArrayLike) -> Array:
         """Draw each sample given its past: `seen` or, where that is NaN, the draws."""

@@ -9,11 +9,11 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
 from .._models.structures.kinds import as_excitation, as_quantity
+from .._runtime.files import own_version
 
 UNCONVERGED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -50,7 +50,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(report.as_text())
     if not report.converged:
         _say("error", "the run has not converged, so its results cannot be trusted")
-    return 0 if report.converged else UNCONVERGED
+    for error in report.errors:
+        _say("error", error)
+    return BAD_INPUT if report.errors else 0 if report.converged else UNCONVERGED
 
 
 def _say(kind: str, message: object) -> None:
@@ -112,9 +114,9 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="jaxsysid",
         description="Bayesian identification of nonlinear dynamical systems.",
-        epilog="Exit codes: 0 done, 1 not converged, 2 bad usage or input.",
+        epilog="Exit codes: 0 done, 1 not converged, 2 bad usage, input or output.",
     )
-    parser.add_argument("--version", action="version", version=version("jaxsysid"))
+    parser.add_argument("--version", action="version", version=own_version())
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     about = "weigh viscous against friction damping on a synthetic energy harvester"
     demo = commands.add_parser("demo", help=about, description=about)

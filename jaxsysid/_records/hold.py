@@ -1,12 +1,13 @@
 """What an input does between its samples."""
 
-from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from jax.core import Tracer
 from jax.typing import ArrayLike
+from scipy.linalg import solve_banded
 
 type Hold = Literal["smooth", "linear", "zero"]
 HOLDS = ("smooth", "linear", "zero")
@@ -16,25 +17,29 @@ HOLDS = ("smooth", "linear", "zero")
 _WRAP = 32
 
 
-@partial(jax.jit, static_argnames=("hold", "periodic"))
 def interval_polynomials(
-    u: ArrayLike, steps: ArrayLike, hold: Hold, periodic: bool
-) -> tuple[Array, ...]:
+    u: Any, steps: Any, hold: Hold, periodic: bool
+) -> tuple[Any, ...]:
     """Coefficients of the input after each sample, lowest power first.
 
     The variable runs from 0 at a sample to 1 at the next, `steps` later. Each
     coefficient has the shape of `u`; the last interval wraps to the first sample.
     """
-    u = jnp.asarray(u)
+    xp = namespace(u, steps)
     if hold == "zero":
         return (u,)
-    rise = jnp.roll(u, -1, axis=0) - u
+    rise = xp.roll(u, -1, axis=0) - u
     if hold == "linear":
         return u, rise
     slopes = spline_slopes(u, steps, periodic)
-    width = _as_column(jnp.asarray(steps), u)
-    start, end = width * slopes, width * jnp.roll(slopes, -1, axis=0)
+    width = _as_column(steps, u)
+    start, end = width * slopes, width * xp.roll(slopes, -1, axis=0)
     return u, start, 3 * rise - 2 * start - end, start + end - 2 * rise
+
+
+def namespace(*arrays: Any) -> Any:
+    """JAX for traced signals. NumPy for the rest, which then compile nothing."""
+    return jnp if any(isinstance(x, Tracer) for x in arrays) else np
 
 
 def evaluate(coefficients: tuple[Array, ...], fraction: ArrayLike) -> Array:
@@ -45,25 +50,25 @@ def evaluate(coefficients: tuple[Array, ...], fraction: ArrayLike) -> Array:
     return value
 
 
-@partial(jax.jit, static_argnames="periodic")
-def spline_slopes(u: ArrayLike, steps: ArrayLike, periodic: bool) -> Array:
+def spline_slopes(u: Any, steps: Any, periodic: bool) -> Any:
     """Slope at each sample of the cubic spline through `u` (not-a-knot or periodic).
 
-    It is JAX code, not SciPy's, so that an input can be traced and differentiated.
+    It is written out, not SciPy's, so that an input can be traced and differentiated.
     """
-    u, steps = jnp.asarray(u), jnp.asarray(steps)
+    xp = namespace(u, steps)
+    u, steps = xp.asarray(u), xp.asarray(steps)
     if periodic:
-        wrapped = jnp.arange(-_WRAP, len(u) + _WRAP) % len(u)
+        wrapped = xp.arange(-_WRAP, len(u) + _WRAP) % len(u)
         return spline_slopes(u[wrapped], steps[wrapped], False)[_WRAP:-_WRAP]
     h = steps[:-1, None]
-    chords = jnp.diff(u.reshape(len(u), -1), axis=0) / h
+    chords = xp.diff(u.reshape(len(u), -1), axis=0) / h
     if len(u) == 2:
-        return jnp.broadcast_to(chords, (2, chords.shape[1])).reshape(u.shape)
+        return xp.broadcast_to(chords, (2, chords.shape[1])).reshape(u.shape)
     if len(u) == 3:
         bend = (chords[1] - chords[0]) / (h[0] + h[1])
         left, right = bend * h[0], bend * h[1]
         parabola = [chords[0] - left, chords[0] + left, chords[1] + right]
-        return jnp.stack(parabola).reshape(u.shape)
+        return xp.stack(parabola).reshape(u.shape)
 
     def knot_free_end(outer: int, inner: int) -> Array:
         span = h[outer] + h[inner]
@@ -71,12 +76,16 @@ def spline_slopes(u: ArrayLike, steps: ArrayLike, periodic: bool) -> Array:
         return (near + h[outer] ** 2 * chords[inner]) / span
 
     inside = 3 * (h[1:] * chords[:-1] + h[:-1] * chords[1:])
-    right_side = jnp.vstack([knot_free_end(0, 1), inside, knot_free_end(-1, -2)])
+    right_side = xp.vstack([knot_free_end(0, 1), inside, knot_free_end(-1, -2)])
     w = steps[:-1]
-    below = jnp.hstack([0.0, w[1:], w[-1] + w[-2]])
-    diagonal = jnp.hstack([w[1], 2 * (w[:-1] + w[1:]), w[-2]])
-    above = jnp.hstack([w[0] + w[1], w[:-1], 0.0])
-    slopes = lax.linalg.tridiagonal_solve(below, diagonal, above, right_side)
+    below = xp.hstack([0.0, w[1:], w[-1] + w[-2]])
+    diagonal = xp.hstack([w[1], 2 * (w[:-1] + w[1:]), w[-2]])
+    above = xp.hstack([w[0] + w[1], w[:-1], 0.0])
+    if xp is jnp:
+        slopes = lax.linalg.tridiagonal_solve(below, diagonal, above, right_side)
+    else:
+        bands = [np.roll(above, 1), diagonal, np.roll(below, -1)]
+        slopes = solve_banded((1, 1), bands, right_side)
     return slopes.reshape(u.shape)
 
 

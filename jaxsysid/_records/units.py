@@ -105,6 +105,16 @@ def _base(unit: Any) -> Any:
     return _registry().Quantity(1.0, unit).to_base_units().units
 
 
+def agree(unit: str, other: str) -> bool:
+    """Whether two stated units are the same, however spelled. Unknown ones may be."""
+    if not (unit and other) or unit == other:
+        return True
+    try:
+        return np.allclose(convert(np.arange(2.0), unit, other)[0], [0, 1], 1e-12, 0)
+    except ValueError:
+        return False
+
+
 def _parse(unit: str, masses: bool) -> Any:
     spelled = in_pint(unit, masses, _is_name)
     try:

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding
 
 from .._dynamics import hardware
+from .._runtime import compilation
 
 type PyTree = Any
 
@@ -88,10 +89,10 @@ class Rows:
 def jit(
     function: Callable[..., Any], brief: bool = False, **options: Any
 ) -> Callable[..., Any]:
-    """`jax.jit` for an outermost function, which is compiled hastily if it is `brief`."""
+    """Compile an outermost function for this device, hastily if it is `brief`."""
     if not hardware.on_accelerator():
         options["compiler_options"] = _HASTY if brief else _THOROUGH
-    return jax.jit(function, **options)
+    return compilation.jit(function, **options)
 
 
 @cache

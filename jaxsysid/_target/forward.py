@@ -1,5 +1,6 @@
 """A program run forwards: new data in place of what it observes."""
 
+import itertools
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -8,10 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 from jax import Array
-from numpyro import handlers
 from numpyro.primitives import Messenger
 
-from .._dynamics.control import Horizon, Resolution, control
+from .._dynamics.control import Horizon, Resolution
 from .._models.sequential import AbstractSequential
 from . import sites
 from .devices import Rows
@@ -46,6 +46,21 @@ def redraw(site: Site, key: Array, seen: Any = None) -> Array:
     return noise.expand(shape[: len(shape) - noise.event_dim]).sample(key)
 
 
+class _drawing(Messenger):
+    """Draw each observed site anew. What follows reads the draw where nothing is seen."""
+
+    def __init__(self, key: Array, given: int | None):
+        self.keys = (jax.random.fold_in(key, index) for index in itertools.count())
+        self.given = given
+        super().__init__()
+
+    def process_message(self, msg: Site) -> None:
+        if sites.is_observed(msg) and not sites.is_factor(msg):
+            seen = _first(msg["value"], self.given)
+            msg["drawn"] = drawn = redraw(msg, next(self.keys), seen)
+            msg["value"] = jnp.where(jnp.isnan(seen), drawn, seen).astype(drawn.dtype)
+
+
 class Forward:
     """New data, and the deterministic sites, for given values of the latent sites.
 
@@ -75,14 +90,14 @@ class Forward:
         def outputs(row: Array, setting: Array) -> dict[str, Array]:
             data, seed = unpack(row)
             keys = jax.random.split(jax.random.wrap_key_data(seed))
-            model = handlers.seed(handlers.substitute(program.model, data), keys[0])
-            model = control(model, Resolution(*setting), Horizon(WHOLE))
+            drawing = _drawing(keys[1], given)
+            trace = program.run(
+                data, keys[0], Resolution(*setting), Horizon(WHOLE), drawing
+            )
             found = {}
-            trace = handlers.trace(model).get_trace(*program.args)
-            for index, (name, site) in enumerate(trace.items()):
-                if sites.is_observed(site) and name not in program.factors:
-                    key = jax.random.fold_in(keys[1], index)
-                    found[name] = redraw(site, key, _first(site["value"], given))
+            for name, site in trace.items():
+                if "drawn" in site:
+                    found[name] = site["drawn"]
                 elif site["type"] == "deterministic":
                     found[name] = jnp.asarray(site["value"])
             return found

@@ -9,9 +9,8 @@ import numpy as np
 from jax import Array
 from jax.interpreters.partial_eval import dce_jaxpr
 from numpyro import distributions as dist
-from numpyro import handlers
 
-from .._dynamics.control import Horizon, Resolution, control
+from .._dynamics.control import Horizon, Resolution
 from .._models.noise.process import KalmanFilter
 from . import sites
 from .devices import Rows
@@ -231,8 +230,7 @@ def _refuse_free_noise(program: Program) -> None:
 
     def run(values: list[Array]) -> tuple[list[Any], list[Any]]:
         data = dict(zip(program.latents, values, strict=True))
-        model = handlers.seed(handlers.substitute(program.model, data), 0)
-        trace = handlers.trace(control(model, Resolution())).get_trace(*program.args)
+        trace = program.run(data, jax.random.key(0), Resolution())
         observed = [trace[name] for name in program.observed]
         draws = [redraw(site, jax.random.key(0)) for site in observed]
         return draws, [_centre(site) for site in observed]

@@ -13,6 +13,9 @@ from .._models.sequential import AbstractSequential
 
 type Site = dict[str, Any]
 
+# Marks, in `infer`, an unobserved site whose value one of the program's handlers has set.
+FIXED = "fixed"
+
 
 class Observation(NamedTuple):
     """An observed site at one parameter vector.
@@ -31,7 +34,11 @@ class Observation(NamedTuple):
 
 
 def is_latent(site: Site) -> bool:
-    return site["type"] == "sample" and not site["is_observed"]
+    return site["type"] == "sample" and not (site["is_observed"] or is_fixed(site))
+
+
+def is_fixed(site: Site) -> bool:
+    return FIXED in site.get("infer", ())
 
 
 def is_observed(site: Site) -> bool:
@@ -44,6 +51,18 @@ def is_factor(site: Site) -> bool:
 
 def is_noise_free(site: Site) -> bool:
     return isinstance(unwrap(site["fn"])[0], dist.Delta)
+
+
+def is_normal(site: Site) -> bool:
+    """Whether each sample, given the earlier ones, is normal with its two moments."""
+    noise = unwrap(site["fn"])[0]
+    normal = type(noise) is dist.Normal or getattr(noise, "conditionally_normal", False)
+    return normal and site["scale"] is None
+
+
+def over_events(values: Any, rank: int) -> Any:
+    """Values over a batch, with axes added after it up to `rank`."""
+    return values[(..., *[None] * (rank - np.ndim(values)))]
 
 
 def unwrap(distribution: Any) -> tuple[Any, Any]:
@@ -62,23 +81,32 @@ def unwrap(distribution: Any) -> tuple[Any, Any]:
 
 def check_prior(site: Site) -> None:
     """Refuse a latent site that has no density to integrate."""
-    prior, mask = unwrap(site["fn"])
+    prior = unwrap(site["fn"])[0]
     name, family = site["name"], type(prior).__name__
-    if isinstance(prior, dist.ImproperUniform) or mask is False:
-        raise ValueError(
-            f"The prior of {name!r} is improper, so there is nothing to start from and "
-            "no evidence. Give it a proper prior, however wide."
-        )
+    if isinstance(prior, dist.ImproperUniform):
+        raise improper(name)
     if isinstance(prior, dist.Delta):
         raise ValueError(
             f"The site {name!r} is a Delta without data. If it is the output, pass "
             "obs= and check that record.y is set; otherwise use numpyro.deterministic."
         )
-    if prior.support.is_discrete:
-        raise ValueError(
-            f"The latent site {name!r} is discrete ({family}), and only continuous ones "
-            "can be inferred. Sum it out, or write a model for each value and use select."
-        )
+    # A masked site may yet turn out to be read by nothing.
+    if prior.support.is_discrete and unwrap(site["fn"])[1] is True:
+        raise discrete(name, family)
+
+
+def discrete(name: str, family: str) -> ValueError:
+    return ValueError(
+        f"The latent site {name!r} is discrete ({family}), and only continuous ones "
+        "can be inferred. Sum it out, or write a model for each value and use select."
+    )
+
+
+def improper(name: str) -> ValueError:
+    return ValueError(
+        f"The prior of {name!r} is improper, or masked where the model uses it, so there "
+        "is nothing to start from and no evidence. Give it a proper prior, however wide."
+    )
 
 
 def check_shapes(site: Site) -> None:
@@ -113,15 +141,58 @@ def observe(site: Site) -> Observation:
     else:
         terms = noise.log_prob(_without_gaps(value))
         mean, variance = _moments(noise)
-    if site["scale"] is not None:
-        terms = terms * site["scale"]
     terms = jnp.broadcast_to(terms, shape[: len(shape) - noise.event_dim])
+    if site["scale"] is not None:
+        terms = terms * _weights(site, terms.shape)
     if mask is not True:
         terms = jnp.where(mask, terms, 0.0)
         events = (None,) * noise.event_dim
         value = jnp.where(jnp.asarray(mask)[(..., *events)], value, jnp.nan)
     value, mean = jnp.broadcast_to(value, shape), jnp.broadcast_to(mean, shape)
     return Observation(*(jnp.asarray(x, float) for x in (terms, value, mean, variance)))
+
+
+def mask_of(site: Site) -> Any:
+    """Which entries of a site count, over the batch of its innermost distribution."""
+    prior, mask = unwrap(site["fn"])
+    shape = jnp.shape(site["value"])
+    return jnp.broadcast_to(mask, shape[: len(shape) - prior.event_dim])
+
+
+def log_densities(site: Site) -> Array:
+    """Likewise, the log density of each entry, without its mask or scale."""
+    terms = unwrap(site["fn"])[0].log_prob(site["value"])
+    return jnp.broadcast_to(terms, jnp.shape(mask_of(site)))
+
+
+def weighted(site: Site, less: float = 0.0) -> Array:
+    """A site's log density as numpyro has it, with its scale lowered by `less`."""
+    terms = log_densities(site)
+    weights = 1.0 if site["scale"] is None else _weights(site, terms.shape)
+    return jnp.where(mask_of(site), (weights - less) * terms, 0).sum()
+
+
+def bounds(site: Site) -> tuple[Any, Any]:
+    """The ends of a prior's support; infinite if it is no interval."""
+    support = unwrap(site["fn"])[0].support
+    support = getattr(support, "base_constraint", support)
+    ends = (
+        getattr(support, "lower_bound", -np.inf),
+        getattr(support, "upper_bound", np.inf),
+    )
+    return jnp.asarray(ends[0], float), jnp.asarray(ends[1], float)
+
+
+def _weights(site: Site, shape: tuple[int, ...]) -> Array:
+    """The scale of each of the terms, whose last axes may belong to the site's event."""
+    events = site["fn"].event_dim - unwrap(site["fn"])[0].event_dim
+    scale = jnp.asarray(site["scale"], float)[(..., *[None] * events)]
+    # numpyro would repeat a term for each entry of a larger scale.
+    spread = jnp.broadcast_to(scale, np.broadcast_shapes(scale.shape, shape))
+    if spread.shape == shape:
+        return scale
+    spread = spread.sum(tuple(range(spread.ndim - len(shape))))
+    return spread.sum([axis for axis, n in enumerate(shape) if n == 1], keepdims=True)
 
 
 def _without_gaps(value: Any) -> Any:

@@ -17,7 +17,9 @@ import numpy as np
 from jax.core import Tracer
 from jax.extend import core
 
-# Made anew on each trace, and determined by the function that they differentiate.
+from .._runtime.compilation import KERNELS_IN_MEMORY
+
+# Made anew on each trace, so they are known by what they compute.
 _DERIVATIVE_RULES = {"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}
 # These come from formulas, not from data, and the compiler does much with them.
 _STRUCTURAL = {0.0, 0.5, 1.0, 2.0, np.inf}
@@ -95,17 +97,20 @@ def stage(function: Callable[..., Any], *examples: Any) -> Staged:
     return Staged(tuple(map(_snapshot, constants)), known)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(KERNELS_IN_MEMORY)
 def _first_twin(keyed: _Keyed) -> _Graph:
     return keyed.graph
 
 
-def _describe(item: Any) -> Hashable:
-    """A value that is equal for two jaxprs only when they compute the same thing."""
+def _describe(item: Any, rules: bool = True) -> Hashable:
+    """A value that is equal for two jaxprs only when they compute the same thing.
+
+    With `rules`, that goes for their first derivatives too.
+    """
     if isinstance(item, core.Jaxpr):
-        return _describe_jaxpr(item)
+        return _describe_jaxpr(item, rules)
     if isinstance(item, tuple | list):
-        return tuple(map(_describe, item))
+        return tuple(_describe(part, rules) for part in item)
     if isinstance(item, Tracer):
         # Implicit solvers leave these in their parameters; such a program has no twin.
         return object()
@@ -115,7 +120,7 @@ def _describe(item: Any) -> Hashable:
     return item if isinstance(item, Hashable) else object()
 
 
-def _describe_jaxpr(jaxpr: core.Jaxpr) -> Hashable:
+def _describe_jaxpr(jaxpr: core.Jaxpr, rules: bool) -> Hashable:
     numbers: dict[core.Var, int] = {}
 
     def name(atom: Any) -> Hashable:
@@ -129,14 +134,40 @@ def _describe_jaxpr(jaxpr: core.Jaxpr) -> Hashable:
             equation.primitive,
             tuple(map(name, (*equation.invars, *equation.outvars))),
             tuple(
-                (key, _describe(value))
+                (key, _describe(value, rules))
                 for key, value in equation.params.items()
                 if key not in _DERIVATIVE_RULES
             ),
+            rules and _describe_rule(equation),
         )
         for equation in jaxpr.eqns
     )
     return inputs, _describe(jaxpr.consts), equations, tuple(map(name, jaxpr.outvars))
+
+
+def _describe_rule(equation: core.JaxprEqn) -> Hashable:
+    if _DERIVATIVE_RULES.isdisjoint(equation.params):
+        return None
+    inputs = [atom.aval for atom in equation.invars]
+    settings = equation.params
+    closed_over = settings["num_consts"]
+
+    def derivative(*operands: Any) -> Any:
+        def call(*varied: Any) -> Any:
+            bound = equation.primitive.get_bind_params(settings)
+            return equation.primitive.bind(*operands[:closed_over], *varied, **bound)
+
+        results, pull_back = jax.vjp(call, *operands[closed_over:])
+        return pull_back(results)
+
+    try:
+        if "jvp_jaxpr_fun" in settings:
+            zeros = [False] * (len(inputs) - closed_over)
+            return _describe(settings["jvp_jaxpr_fun"].call_wrapped(*zeros), False)
+        return _describe(jax.make_jaxpr(derivative)(*inputs), False)
+    except Exception:
+        # A rule that cannot be traced by itself is never taken for another's twin.
+        return object()
 
 
 def _snapshot(constant: Any) -> Any:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import jax
@@ -27,22 +27,30 @@ class Summary:
     Attributes:
         values: Latent sites, and the deterministic ones that are small enough.
         omitted: The deterministic sites that are not.
-        log_prior: The prior density of the latent values.
-        terms: Each observed site's log likelihood. If the site has gaps or `block > 1`,
-            these are the sums of `block` scored terms, in order along time.
+        log_priors: The prior density of each latent site's values.
+        bounds: The lower and upper bound of each one's prior.
+        terms: Each observed site's log likelihood. If `block > 1`, these are the sums of
+            `block` scored terms, in order along time; else those not scored are zero.
         block: How many terms were added into each.
         fitted: For each observed site, the mean and the standard deviation of each
             sample given the earlier ones, over all draws.
+        replicas: Draws of the same, for the normal sites, if `block` is 1.
     """
 
     values: dict[str, np.ndarray]
     omitted: tuple[str, ...]
-    log_prior: np.ndarray
+    log_priors: dict[str, np.ndarray]
+    bounds: dict[str, tuple[np.ndarray, np.ndarray]]
     terms: dict[str, np.ndarray]
     block: int
     fitted: dict[str, tuple[np.ndarray, np.ndarray]]
+    replicas: dict[str, np.ndarray]
 
     @property
+    def log_prior(self) -> np.ndarray:
+        return np.sum(list(self.log_priors.values()), 0)
+
+    @cached_property
     def log_likelihood(self) -> np.ndarray:
         sites = [x.reshape(*self.log_prior.shape, -1) for x in self.terms.values()]
         return np.sum([terms.sum(-1) for terms in sites], 0)
@@ -61,22 +69,40 @@ def summarise(
         if value.size > MOST_PER_DRAW and name not in program.latents
     )
     kernel = Rows(_sites(omitted, tuple(scored)), target.staged, target.width, True)
-    parts, moments = [], {}
+    parts, moments, rng = [], {}, np.random.default_rng(0)
+    normal = [name for name in program.normal if name in scored and block == 1]
     flat = theta.reshape(-1, target.dimension)
-    for values, log_prior, observations in kernel.chunks(flat, setting):
+    for values, priors, observations in kernel.chunks(flat, setting):
         terms = {n: _blocks(observations[n][0], scored[n], block) for n in scored}
-        parts.append((values, log_prior, terms))
+        replicas = {name: _normal_draws(rng, *observations[name][1:]) for name in normal}
+        parts.append((values, priors, terms, replicas))
         for name in scored.keys() - set(program.factors):
             moments[name] = _accumulate(moments.get(name), *observations[name][1:])
     target.simulations += len(flat) * likelihood
-    values, log_prior, terms = jax.tree.map(
+    values, priors, terms, replicas = jax.tree.map(
         lambda *x: np.concatenate(x).reshape(theta.shape[:-1] + x[0].shape[1:]), *parts
     )
     order = dict.fromkeys([*program.latents, *values])
     fitted = {name: _mean_and_sd(sums, len(flat)) for name, sums in moments.items()}
     return Summary(
-        {n: values[n] for n in order}, omitted, log_prior, terms, block, fitted
+        values={name: values[name] for name in order},
+        omitted=omitted,
+        log_priors={name: priors[name][0] for name in program.latents},
+        bounds={name: priors[name][1:] for name in program.latents},
+        terms=terms,
+        block=block,
+        fitted=fitted,
+        replicas=replicas,
     )
+
+
+def _normal_draws(
+    rng: np.random.Generator, mean: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    """In NumPy, since JAX's generator would take a fifth of a fit's time to compile."""
+    axes = [1] * (mean.ndim - variance.ndim)
+    spread = np.sqrt(variance).reshape(len(mean), *axes, *variance.shape[1:])
+    return mean + spread * rng.standard_normal(mean.shape, np.float32)
 
 
 @cache
@@ -89,14 +115,14 @@ def _sites(omitted: tuple[str, ...], observed: tuple[str, ...]) -> Callable[...,
             for name, site in found.observations.items()
             if name in observed
         }
-        return values, found.log_prior - found.log_jacobian, observations
+        return values, found.priors, observations
 
     return sites
 
 
 def _blocks(terms: np.ndarray, scored: np.ndarray, block: int) -> np.ndarray:
-    if block == 1 and scored.all():
-        return terms
+    if block == 1:
+        return terms if scored.all() else np.where(scored, terms, 0)
     time = int(np.argmax(scored.shape)) if scored.ndim else None
     if time:
         terms, scored = np.moveaxis(terms, time + 1, 1), np.moveaxis(scored, time, 0)

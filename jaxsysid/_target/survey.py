@@ -16,6 +16,7 @@ import numpy as np
 from jax import Array, lax
 
 from .._dynamics.control import Horizon, Resolution
+from .._runtime.compilation import jit
 from .program import Evaluation, Program
 from .staging import Staged
 
@@ -142,7 +143,7 @@ def _ladder(longest: int) -> np.ndarray:
     return np.unique(np.floor(1.08 ** np.arange(rungs)).astype(np.int64))
 
 
-@jax.jit
+@jit
 def _probe(
     staged: Staged, theta: Array, horizons: Array
 ) -> tuple[dict[str, tuple[Array, Array]], Array]:

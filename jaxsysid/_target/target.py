@@ -139,6 +139,12 @@ class Target:
                 f"The site {self.program.noise_free[0]!r} is a Delta, whose likelihood "
                 "is zero almost everywhere. Give it noise, or use an ABC method."
             )
+        if self.program.random:
+            raise ValueError(
+                "The model's density depends on random numbers that belong to no site: "
+                "from numpyro.prng_key, or a site that handlers.block hides. Give them "
+                "a site, fix them with handlers.seed, or use an ABC method."
+            )
         reach = self.length
         while reach >= _WORTH_CUTTING and reach // _SHRINKAGE >= terms:
             reach //= _SHRINKAGE

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpyro import handlers
 
-from ..._driver import result
+from ..._driver import alarms, layout, stored
 from ..._driver.fit import DEFAULT_METHOD, fit
 from ..._driver.progress import Progress
 from ..._dynamics.control import Resolution
@@ -51,7 +51,7 @@ class Calibration:
     def tree(self) -> xr.DataTree:
         """The ranks as a `prior_sbc` group, which `arviz.plot_ecdf_pit` draws."""
         ranks = {str(name): x.to_numpy()[None] for name, x in self.ranks.items()}
-        return xr.DataTree.from_dict({"prior_sbc": result.draws_group(ranks)})
+        return xr.DataTree.from_dict({"prior_sbc": layout.draws_group(ranks)})
 
     def __repr__(self) -> str:
         verdict = "Calibrated" if self.passed else "Not calibrated"
@@ -85,12 +85,13 @@ def calibrate(
     experiments, rows = _experiments(target, runs, rng), []
     bar = Progress("calibrate", progress)
     with bar, warnings.catch_warnings():
-        warnings.simplefilter("ignore", result.ConvergenceWarning)
+        warnings.simplefilter("ignore", alarms.ConvergenceWarning)
+        warnings.simplefilter("ignore", alarms.MisfitWarning)
         for index, (truth, data) in enumerate(experiments):
             replaced = handlers.substitute(model, data)
             found = fit(replaced, *args, method=method, seed=seed + index, progress=False)
             if found.attrs["converged"]:
-                rows.append(_ranks(result.read_draws(found), truth, rng))
+                rows.append(_ranks(stored.read_draws(found), truth, rng))
             bar.show({"progress": (index + 1) / runs})
     if not rows:
         raise ValueError(f"None of the {runs} fits converged, so there are no ranks.")
@@ -137,5 +138,5 @@ def _ranks(draws: Sites, truth: Sites, rng: np.random.Generator) -> dict[str, fl
         places = x.shape[0] * x.shape[1] + 1
         shares = (below + rng.random(below.shape) * (ties + 1)) / places
         for index in np.ndindex(shares.shape):
-            ranks[result.entry_name(name, index)] = float(shares[index])
+            ranks[layout.entry_name(name, index)] = float(shares[index])
     return ranks

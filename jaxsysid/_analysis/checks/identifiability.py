@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..._driver.result import entry_name, read_draws, stored_name
+from ..._driver.alarms import misfit_sentence
+from ..._driver.layout import entry_name, stored_name
+from ..._driver.stored import read_draws
 from ..._methods.parts.quadratic import regress
 
 # A direction is free if the data supply less than this share of its precision.
@@ -23,11 +25,14 @@ class Identifiability:
             its prior width. Near 1 the data fix it; near 0 they say nothing.
         free: The parameters that can change without changing the fit.
         fixed: The combinations of those that the data do fix, such as `"beta * gamma"`.
+        misfit: What the fit's `MisfitWarning` said. A prior's bound narrows a posterior
+            too, which must not pass for the work of the data.
     """
 
     contraction: pd.Series
     free: tuple[str, ...]
     fixed: tuple[str, ...]
+    misfit: str = ""
 
     def __repr__(self) -> str:
         verdict = "The data fix every parameter."
@@ -36,7 +41,7 @@ class Identifiability:
         if self.fixed:
             verdict += f" Of these they fix only: {', '.join(self.fixed)}."
         table = self.contraction.to_frame().to_string(float_format="{:.4f}".format)
-        return f"{verdict}\n{table}"
+        return "\n".join(filter(None, [self.misfit, verdict, table]))
 
 
 def identifiability(fit: xr.DataTree) -> Identifiability:
@@ -69,7 +74,7 @@ def identifiability(fit: xr.DataTree) -> Identifiability:
     found = [(*_flat_directions(z, log_likelihood), z, logged) for z, logged in trials]
     _, flat, coordinates, logged = min(found, key=lambda trial: trial[0])
     free, fixed = _name_combinations(names, flat, coordinates.std(0), logged)
-    return Identifiability(contraction, free, fixed)
+    return Identifiability(contraction, free, fixed, misfit_sentence("this fit", fit))
 
 
 def entry_columns(draws: dict[str, np.ndarray]) -> pd.DataFrame:

@@ -52,15 +52,13 @@ class Identification(Selection):
     given: int
     listing: str
 
-    def predict(
-        self, *args: Any, given: int = 0, ahead: int | None = None, seed: int = 0
-    ) -> xr.DataTree:
+    def predict(self, *args: Any, seed: int = 0, **options: Any) -> xr.DataTree:
         """As `Selection.predict`, with the input held between samples, or left out, as in
         the fit."""
         (fitted,) = self.args
         changes = {"u": None} if fitted.u is None else {"hold": fitted.hold}
         records = [record.replace(**changes) for record in args]
-        return super().predict(*records, given=given, ahead=ahead, seed=seed)
+        return super().predict(*records, seed=seed, **options)
 
     def script(self, source: str) -> str:
         """A script of the winning model. `source` is Python that gives the record."""

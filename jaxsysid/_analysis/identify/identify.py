@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from threadpoolctl import threadpool_limits
 
+from ..._driver.alarms import warn_misfit
 from ..._driver.checkpoint import Location, within
 from ..._driver.fit import fit_target
 from ..._driver.progress import Progress
 from ..._methods.base import check_between, check_count
 from ..._models.structures.kinds import as_excitation, as_quantity
 from ..._records.record import Record
+from ..._runtime.threads import one_blas_thread
 from ..._target.target import Target
 from . import scales
 from .account import Account
@@ -25,6 +26,7 @@ from .space import make_space
 from .weighing import weigh
 
 
+@one_blas_thread()
 def identify(
     record: Record,
     measured: str = "displacement",
@@ -60,7 +62,7 @@ def identify(
     sizes = scales.measure(record[rows], measured, None if infer_mass else mass or 1.0)
     space = make_space(excitation, measured, sizes, infer_mass, record.dt is not None)
     rng, bar = np.random.default_rng(seed), Progress("search", progress)
-    with bar, threadpool_limits(1, "blas"):
+    with bar:
         found = search(
             space, record[rows], rng, lambda share: bar.show({"progress": share})
         )
@@ -77,6 +79,7 @@ def identify(
     validation = record[kept_back].replace(hold=found.record.hold)
     given = min(max(round(2 * sizes.cycle), 20), len(validation) // 3)
     alarms, notes = remarks(account, record, validation, given, kept_back, rows, seed)
+    warn_misfit(weighed.best, best)
     index = pd.Index(list(weighed.fits), name="model")
     return Identification(
         probabilities=pd.Series(weighed.probabilities, index, name="probability"),
@@ -104,7 +107,7 @@ def _check(
             f"identify needs a Record, not {type(record)}; see jaxsysid.read."
         )
     measured, excitation = as_quantity(measured), as_excitation(excitation)
-    check_between("mass", mass, 0)
+    check_between("mass", mass, 0, optional=True)
     check_count("seed", seed, 0)
     inputs, outputs = len(record.input_names), len(record.output_names)
     if outputs != 1 or inputs > 1:

@@ -38,7 +38,8 @@ class Responses:
             pairs = zip(space.priors.items(), row[:-1], strict=True)
             values = {name: prior.value(w) for (name, prior), w in pairs}
             model = space.build(everything, values, White(1.0), row[-1])
-            program = control(model.response, Resolution(setting[0]), Horizon(setting[1]))
+            resolution, horizon = Resolution(setting[0]), Horizon(setting[1])
+            program = control(model.response, resolution, horizon, direct=True)
             return handlers.trace(program).get_trace(blind)["response"]["value"]
 
         blind = record.replace(y=np.zeros(len(record)))

@@ -1,10 +1,12 @@
 """What a user must know about the winning structure, in sentences."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
 
+from ..._driver.alarms import ConvergenceWarning, misfit_sentence
 from ..._records.record import Record
 from ..checks.residuals import residuals
 from ..new_states import NoStateFits
@@ -61,6 +63,8 @@ def remarks(
     error *= np.nanstd(validation.y[given:]) / np.nanstd(account.found.record.y)
     if not (chaotic or alarms) and error > 0.1 + 3 * _error(account):
         alarms.append("The model fails on the data that were kept back; see the notes.")
+    if not alarms and (doubt := misfit_sentence("this model", account.fit)):
+        alarms.append(doubt)
     notes.append(f"The noise is {account.noise}.")
     if account.found.record.u is not None:
         notes.append(
@@ -112,8 +116,13 @@ def _validation_error(
     if np.isfinite(validation.y[:given]).sum() < 5:
         return np.nan
     thinned = account.fit.isel(draw=slice(None, None, 8), missing_dims="ignore")
+    program = account.model.response
     try:
-        run = predict(account.model.response, thinned, validation, given=given, seed=seed)
+        # The report says so itself if the fit has not converged.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            run = predict(
+                program, thinned, validation, given=given, seed=seed, restart=True
+            )
     except NoStateFits:
         return np.inf
     mean = np.median(run["posterior_predictive"]["response"].to_numpy(), (0, 1))

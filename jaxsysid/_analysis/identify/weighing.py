@@ -1,6 +1,5 @@
 """Exact posteriors for the likeliest structures, and the probability of each term."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..._driver.result import ConvergenceWarning
+from ..._driver.alarms import warn_unconverged
 from ..._dynamics.control import Resolution
 from ..._methods.onwards import Onwards
 from ..._methods.parts.weights import normalise
@@ -58,10 +57,9 @@ def weigh(
         draws = _draws(space, head, rng) | _noise_draws(leader, noise, sigma, dof, rng)
         values = {site: draws[site] for site in target.program.latents}
         theta = target.program.unconstrain(values, _DRAWS, rng)
-        with warnings.catch_warnings():
-            if head is not leader:
-                warnings.simplefilter("ignore", ConvergenceWarning)
-            result = fit(target, name, Onwards(theta, Resolution(found.substeps)))
+        result = fit(target, name, Onwards(theta, Resolution(found.substeps)))
+        if head is leader:
+            warn_unconverged(name, result)
         # A runner-up without a converged posterior keeps its approximate evidence.
         if result.attrs["converged"] or head is leader:
             fits[name], models[name] = result, model

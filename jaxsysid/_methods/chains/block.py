@@ -22,10 +22,12 @@ class Kernel(NamedTuple):
         init: `init(position, density)` gives its state.
         step: `step(key, state, density, step_size)` gives the next state and statistics,
             namely `acceptance_rate`, `diverging` and `cost`.
+        hamiltonian: Whether they also hold the `energy`.
     """
 
     init: Callable[..., Any]
     step: Callable[..., tuple[Any, dict[str, Array]]]
+    hamiltonian: bool = False
 
 
 def run_block(
@@ -52,7 +54,7 @@ def _block(kernel: Kernel) -> Callable[..., Any]:
         key = jax.random.wrap_key_data(row[:2].astype(np.uint32))
 
         def step(index: Array, carry: Any) -> Any:
-            state, log_step, earlier = carry
+            state, log_step, earlier, _ = carry
             fresh = jax.random.fold_in(key, index)
             state, stats = kernel.step(fresh, state, density, jnp.exp(log_step))
             # Large early gains find a step size that is wrong by orders of magnitude.
@@ -62,13 +64,14 @@ def _block(kernel: Kernel) -> Callable[..., Any]:
                 state,
                 log_step,
                 {name: earlier[name] + stats[name] for name in earlier},
+                stats.get("energy", jnp.zeros(())),
             )
 
         def draw(carry: Any, number: Array) -> Any:
             zeros = dict.fromkeys(("acceptance_rate", "diverging", "cost"), jnp.zeros(()))
             first = number * thin
-            state, log_step, sums = lax.fori_loop(
-                first, first + thin, step, (*carry, zeros)
+            state, log_step, sums, energy = lax.fori_loop(
+                first, first + thin, step, (*carry, zeros, jnp.zeros(()))
             )
             stats = {
                 "acceptance_rate": sums["acceptance_rate"] / thin,
@@ -76,6 +79,7 @@ def _block(kernel: Kernel) -> Callable[..., Any]:
                 "cost": sums["cost"],
                 "log_density": state.logdensity,
             }
+            stats |= {"energy": energy} if kernel.hamiltonian else {}
             return (state, log_step), (state.position, stats, log_step)
 
         start = kernel.init(row[3:], density), row[2]

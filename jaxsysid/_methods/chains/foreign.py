@@ -8,6 +8,7 @@ import numpy as np
 from numpyro.infer import HMC, MCMC
 from numpyro.infer.ensemble import EnsembleSampler
 
+from ..._runtime.compilation import jit
 from ..._target.gradient import GRADIENT_COST, Density
 from ..base import Rng
 from .run import AbstractChains, Block, Chains
@@ -44,7 +45,7 @@ class NumpyroKernel(AbstractChains):
             chain_method="vectorized" if ensemble else "sequential",
             progress_bar=False,
         )
-        counted = ("num_steps",) if isinstance(kernel, HMC) else ()
+        counted = ("num_steps", "energy") if isinstance(kernel, HMC) else ()
         key = jax.random.key(rng.integers(2**32))
         mcmc.run(
             key,
@@ -54,8 +55,9 @@ class NumpyroKernel(AbstractChains):
         draws = np.asarray(mcmc.get_samples(group_by_chain=True))[: self.chains]
         extras = mcmc.get_extra_fields(group_by_chain=True)
         stats = {"log_density": np.asarray(_densities(density, draws))}
-        if "diverging" in extras:
-            stats["diverging"] = np.asarray(extras["diverging"])
+        stats |= {
+            n: np.asarray(extras[n]) for n in ("diverging", "energy") if n in extras
+        }
         per_step = GRADIENT_COST * float(extras["num_steps"].mean()) if counted else 1
         cost = per_step * len(z) * state.thin * (_WARM_UP + self.draws)
         return Block(draws, stats, state.step_size, cost)
@@ -64,6 +66,6 @@ class NumpyroKernel(AbstractChains):
         return 0 if from_pilot else 3
 
 
-@jax.jit
+@jit
 def _densities(density: Density, draws: jax.Array) -> jax.Array:
     return jax.lax.map(jax.vmap(density), draws.swapaxes(0, 1)).T

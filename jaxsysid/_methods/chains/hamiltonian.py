@@ -47,6 +47,7 @@ def _with_stats(state: Any, info: Any) -> Any:
     return state, {
         "acceptance_rate": info.acceptance_rate,
         "diverging": info.is_divergent,
+        "energy": info.energy,
         "cost": GRADIENT_COST * info.num_integration_steps,
     }
 
@@ -63,7 +64,7 @@ class HMC(AbstractHamiltonian):
         acceptance: The rate that the step size adapts to. Raise it against divergences.
     """
 
-    kernel: ClassVar[Kernel] = Kernel(hmc.init, _hmc_step)
+    kernel: ClassVar[Kernel] = Kernel(hmc.init, _hmc_step, True)
 
 
 class NUTS(AbstractHamiltonian):
@@ -72,4 +73,4 @@ class NUTS(AbstractHamiltonian):
     Choose it for many parameters and one mode. Its arguments are those of `HMC`.
     """
 
-    kernel: ClassVar[Kernel] = Kernel(nuts.init, _nuts_step)
+    kernel: ClassVar[Kernel] = Kernel(nuts.init, _nuts_step, True)

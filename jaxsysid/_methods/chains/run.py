@@ -103,6 +103,7 @@ class AbstractChains(AbstractMethod[Search | Chains]):
     def __check_init__(self) -> None:
         check_count("chains", self.chains)
         check_count("draws", self.draws, 8)
+        pilot.check_start(self.init)
         check_between("max_simulations", self.max_simulations, 0)
 
     @abc.abstractmethod

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..._dynamics.control import Resolution
-from ..._dynamics.simulate import DEFAULT_SUBSTEPS
+from ..._dynamics.problem import DEFAULT_SUBSTEPS
 from ..._target.target import Target
-from ..base import Info, Outcome, Rng
+from ..base import Info, Outcome, Rng, check_kind
 from ..tmcmc import TMCMC
 from .populations import population_size
 from .search import Search
@@ -19,6 +19,10 @@ type Start = Mapping[str, Any] | None
 FIRST_RESOLUTION = Resolution(DEFAULT_SUBSTEPS, 4)
 # For methods that have no budget of their own.
 _BUDGET = 5e6
+
+
+def check_start(init: Any) -> None:
+    check_kind("init", init, Mapping | None, 'values by site, as in {"k": 50.0}')
 
 
 def start(target: Target, rng: Rng) -> Search:

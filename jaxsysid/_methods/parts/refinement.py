@@ -71,9 +71,16 @@ def settle(
             change, factor = _change_in(target, state, knob), 1
             room = getattr(LIMIT, knob) // getattr(state.resolution, knob)
 
-            def size(base: int, change: Change = change) -> float:
-                once = max(change(2 * base, base))
-                return once if once > QUIET else max(once, *change(4 * base, base))
+            # A smooth pulse in the field may hide from all but the finest step.
+            timed = any(x.timed for x in target.program.simulations)
+            finest = room if timed and knob == "substeps" else 1
+
+            def size(base: int, change: Change = change, finest: int = finest) -> float:
+                largest = 0.0
+                for finer in (2 * base, 4 * base, max(finest, base)):
+                    if largest <= QUIET:
+                        largest = max(largest, *change(finer, base))
+                return largest
 
             # Small changes are judged on the present draws, with one bridge at the end.
             while factor < room and size(factor) > QUIET and change(factor)[1] < ROUGH:

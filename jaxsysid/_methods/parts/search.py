@@ -68,7 +68,7 @@ class AbstractSearch(AbstractMethod[Search]):
     max_simulations: float = 2e7
 
     def __check_init__(self) -> None:
-        check_count("particles", self.particles, 16)
+        check_count("particles", self.particles, 16, optional=True)
         check_count("populations", self.populations, 2)
         check_count("draws", self.draws)
         check_between("ess", self.ess, 0, 1)

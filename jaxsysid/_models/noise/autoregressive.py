@@ -88,6 +88,10 @@ class Autoregression(AbstractSequential):
         self.scales = sigma * lax.rsqrt(jnp.concatenate([unexplained, pacf[:1] ** 0]))
         super().__init__(jnp.shape(response))
 
+    @property
+    def conditionally_normal(self) -> bool:
+        return self.dof is None
+
     def log_prob(self, value: ArrayLike, intermediates: Any = None) -> Array:
         def terms(y: Array, mean: Array, at: Lookup) -> Array:
             missing = jnp.isnan(y)

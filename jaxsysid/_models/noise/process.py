@@ -12,17 +12,21 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
-from ..._dynamics import runge_kutta
-from ..._dynamics import simulate as solve
-from ..._dynamics.simulate import Field, Interval, Output
-from ..._dynamics.state import Layout, PyTree
-from ..._dynamics.sweep import sweep
+from ..._dynamics import control, runge_kutta
+from ..._dynamics.problem import Field, Output, Problem
+from ..._dynamics.simulate import check_arguments, integrate
+from ..._dynamics.state import PyTree
+from ..._dynamics.timeline import Interval
 from ..._records.record import Record
 from ..parameters import Parameter, check_parameters, draw
 from ..sequential import AbstractSequential
 
 # The mean and the covariance of the flattened state.
 type Belief = tuple[Array, Array]
+
+_cross = partial(
+    runge_kutta.cross_interval, partial(runge_kutta.step, diffrax.Tsit5.tableau)
+)
 
 
 class Process(eqx.Module):
@@ -58,7 +62,7 @@ class Process(eqx.Module):
             drives: Shaped like `x0`: how strongly a noise of its own drives each state,
                 such as `(0, 1 / m)`. A dict may leave out the states that have none.
         """
-        solve.check_arguments(record, None)
+        check_arguments(record, None)
         if isinstance(drives, dict) and isinstance(x0, dict):
             drives = dict.fromkeys(x0, 0.0) | drives
         return KalmanFilter(field, record, x0, output, drives, self)
@@ -76,16 +80,15 @@ class KalmanFilter(AbstractSequential):
         drives: PyTree,
         noise: Process,
     ):
-        self.field, self.output, self.record = field, output, record
-        self.x0, self.resolution, self.settings = solve.prepare(record, x0, None, None)
-        self.layout, self.intervals = Layout.of(self.x0), solve.sample_intervals(record)
-        if jax.tree.map(jnp.shape, drives) != jax.tree.map(jnp.shape, self.x0):
+        self.problem, self.output = Problem(field, record, x0), output
+        if jax.tree.map(jnp.shape, drives) != jax.tree.map(jnp.shape, self.problem.x0):
             raise ValueError(f"drives must be shaped like x0, but it is {drives!r}.")
-        self.start = self._flatten(self.layout.split(self.x0))
-        first = jax.tree.map(lambda rows: rows[0], self.intervals)
+        self.start = self._flatten(self.problem.start)
+        first = jax.tree.map(lambda rows: rows[0], self.problem.timeline.intervals)
         channels = jax.eval_shape(self._read, first, self.start).shape
         self.sigma = jnp.broadcast_to(draw("sigma", noise.sigma, channels), channels)
-        self.drives = draw("q", noise.q) * self._flatten(self.layout.split(drives))
+        drives = self._flatten(self.problem.layout.split(drives))
+        self.drives = draw("q", noise.q) * drives
         super().__init__((len(record), *channels))
 
     def log_prob(self, value: ArrayLike, intermediates: Any = None) -> Array:
@@ -97,7 +100,7 @@ class KalmanFilter(AbstractSequential):
     def one_step_moments(self, value: ArrayLike) -> tuple[Array, Array]:
         # A missing sample moves nothing and shrinks nothing.
         moments = self._run(value, jnp.zeros(self.batch_shape), learns_unseen=False)
-        return solve.without_failures(moments, self.settings)
+        return self.problem.without_failures(moments)
 
     def forecast(self, key: Array, seen: ArrayLike) -> Array:
         shocks = jax.random.normal(key, self.batch_shape)
@@ -106,26 +109,31 @@ class KalmanFilter(AbstractSequential):
 
     def undisturbed(self, output: Output) -> PyTree:
         """Any output of the same system, from the same state, without the noise."""
-        return solve.simulate(self.field, self.record, self.x0, output)
+        solve = partial(integrate, self.problem, output, _cross)
+        return control.active().respond(self.problem.record, solve)
 
     def _run(self, seen: Any, shocks: Array, learns_unseen: bool) -> tuple[Array, Array]:
         def update(belief: Belief, row: Any) -> tuple[Belief, tuple[Array, Array]]:
-            interval, y, shock = row
-            return self._update(belief, interval, y, shock, learns_unseen)
+            return self._update(belief, *row)
 
         def advance(belief: Belief, row: Any, active: Array | None = None) -> Belief:
-            return self._predict(update(belief, row)[0], row[0], active)
+            return predict(update(belief, row)[0], row[0], active)
 
+        timeline, horizon = self.problem.timeline, self.problem.horizon
+        predict = timeline.crossing(self._predict)
         belief = self.start, jnp.zeros(self.start.shape * 2)
-        if self.record.periodic:
-            periods = self.resolution.lead_in
-            belief = solve.run_periods(self._predict, belief, self.intervals, periods)
-        rows = self.intervals, jnp.asarray(seen), shocks
-        horizon = self.settings.horizon
-        return sweep(advance, lambda *at: update(*at)[1], belief, rows, horizon)
+        if self.problem.record.periodic:
+            belief = timeline.lead_in(predict, belief, self.problem.resolution.lead_in)
+        rows = (
+            timeline.intervals,
+            timeline.spread(jnp.asarray(seen, float), jnp.nan),
+            timeline.spread(shocks, 0),
+            timeline.spread(jnp.full(len(shocks), learns_unseen), False),
+        )
+        return timeline.sweep(advance, lambda *at: update(*at)[1], belief, rows, horizon)
 
     def _update(
-        self, belief: Belief, interval: Interval, seen: Array, shocks: Array, learns: bool
+        self, belief: Belief, interval: Interval, seen: Array, shocks: Array, learns: Any
     ) -> tuple[Belief, tuple[Array, Array]]:
         """Take in the channels one by one, which needs no matrix inverse."""
         prior, covariance = belief
@@ -151,14 +159,13 @@ class KalmanFilter(AbstractSequential):
     def _predict(
         self, belief: Belief, interval: Interval, active: Array | None = None
     ) -> Belief:
-        substeps = self.resolution.substeps
-        width = interval[1] / substeps
-        rate = partial(solve.interval_rate, self.field, self.layout, interval)
+        substeps = self.problem.resolution.substeps
+        width = interval.width / substeps
+        rate = partial(self.problem.rate, interval)
 
         def substep(index: Any, belief: Belief) -> Belief:
             def move(state: Array) -> Array:
-                moved = runge_kutta.cross_interval(
-                    partial(runge_kutta.step, diffrax.Tsit5.tableau),
+                moved = _cross(
                     lambda part, x: rate((index + part) / substeps, x),
                     self._unflatten(state),
                     width,
@@ -178,15 +185,13 @@ class KalmanFilter(AbstractSequential):
 
     def _read(self, interval: Interval, state: Array) -> Array:
         parts = self._unflatten(state)
-        return jnp.asarray(
-            solve.interval_output(self.field, self.output, self.layout, interval, parts)
-        )
+        return jnp.asarray(self.problem.output(self.output, interval, parts))
 
     def _flatten(self, parts: runge_kutta.State) -> Array:
         return jnp.concatenate([jnp.ravel(part) for part in parts])
 
     def _unflatten(self, state: Array) -> runge_kutta.State:
-        return ravel_pytree(self.layout.split(self.x0))[1](state)
+        return ravel_pytree(self.problem.start)[1](state)
 
 
 def _linearise(function: Any, point: Array) -> tuple[Array, Array]:

@@ -7,13 +7,14 @@ from typing import Any
 import equinox as eqx
 from jax import Array
 
+from ..._dynamics import control
 from ..._dynamics.simulate import simulate
 from ..._records.record import Record
 from ..._records.units import length_unit
 from ..noise.process import Process
 from ..parameters import Parameter, check_parameters, draw, is_fixed_at
 from .kinds import ABSOLUTE
-from .measurement import AbstractMeasured, AbstractOneForce, check_channels, simulated
+from .measurement import AbstractMeasured, AbstractOneForce, check_channels
 from .motion import Body, Link, Motion
 
 
@@ -54,9 +55,12 @@ class AbstractStructure(AbstractMeasured):
             return motion.output(t, x, u, dx), first
 
         if not isinstance(self.noise, Process):
-            with (extent := simulated()):
-                response, first = simulate(motion.field, motion.record, motion.x0, output)
-            return self._measure(record, response, extent.bound), first
+            response, first = simulate(
+                motion.field, motion.record, motion.x0, output, self.solver
+            )
+            horizon = control.active().horizon
+            bound = horizon.bound if horizon else len(record)
+            return self._measure(record, response, bound), first
 
         gain, offset = self._calibration((len(sensors),) if sensors[1:] else ())
         measurement = self.noise(

@@ -1,17 +1,16 @@
 """From a simulated response to the observed site `y`."""
 
 import abc
-import sys
 from typing import Any
 
+import diffrax
 import equinox as eqx
 import jax.numpy as jnp
 import numpyro
 from jax import Array
 from numpyro.distributions import Distribution
-from numpyro.primitives import Messenger
 
-from ..._dynamics.control import SIMULATE
+from ..._dynamics.simulate import check_solver
 from ..._records.record import Record
 from ..noise.independent import AbstractNoise
 from ..noise.process import Process
@@ -30,6 +29,7 @@ class AbstractMeasured(eqx.Module):
             is periodic, the response before it is extrapolated, so `skip` as many
             samples as a longer delay than one or two may last.
         skip: How many samples at the start are simulated but not scored.
+        solver: As in `simulate`; an implicit one suits stiff terms.
     """
 
     noise: AbstractNoise | Process = eqx.field(kw_only=True)
@@ -37,6 +37,7 @@ class AbstractMeasured(eqx.Module):
     gain: Parameter = eqx.field(default=1.0, kw_only=True)
     delay: Parameter = eqx.field(default=0.0, kw_only=True)
     skip: int = eqx.field(default=0, static=True, kw_only=True)
+    solver: diffrax.AbstractSolver | None = eqx.field(default=None, kw_only=True)
 
     def __check_init__(self) -> None:
         if not isinstance(self.noise, AbstractNoise | Process):
@@ -48,6 +49,9 @@ class AbstractMeasured(eqx.Module):
         check_integers(self, 0, skip=self.skip)
         if isinstance(self.noise, Process) and not is_fixed_at(self.delay, 0):
             raise ValueError("The filter of noise.Process cannot take a delay; drop one.")
+        check_solver(self.solver)
+        if isinstance(self.noise, Process) and self.solver is not None:
+            raise ValueError("The filter of noise.Process has its own solver; drop one.")
 
     def __call__(self, record: Record) -> None:
         """The numpyro program, whose observed site is `y`."""
@@ -109,16 +113,6 @@ class AbstractOneForce(AbstractMeasured):
     @abc.abstractmethod
     def _length_and_force(self, driven: str, reading: str) -> tuple[str, str]:
         """Their units, from those of the input and the output."""
-
-
-class simulated(Messenger):
-    """Note the `bound` on the samples that are simulated inside this context."""
-
-    bound = sys.maxsize
-
-    def postprocess_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] == SIMULATE and msg["value"].horizon:
-            self.bound = msg["value"].horizon.bound
 
 
 def check_channels(model: Any, record: Any, inputs: int | None, outputs: int) -> None:

@@ -20,7 +20,7 @@ class Oscillator(AbstractOneMass):
 
     `x` is the displacement of the mass, and `z` its displacement against the base; the
     two differ only when the base moves. It also takes the keywords `noise` (required),
-    `offset`, `gain`, `delay`, `skip` and `input_offset`.
+    `offset`, `gain`, `delay`, `skip`, `input_offset` and `solver`.
 
     Attributes:
         terms: What joins the mass to the base, from `jaxsysid.terms`.

@@ -20,7 +20,7 @@ class Rig(AbstractOneForce):
 
     The record's input is the displacement `z`, whose rates come from its samples, so
     smooth a noisy one first. It also takes the keywords `noise` (required), `offset`,
-    `gain`, `delay` and `skip`.
+    `gain`, `delay`, `skip` and `solver`.
 
     Attributes:
         terms: The specimen, from `jaxsysid.terms`.
@@ -49,7 +49,7 @@ class Rig(AbstractOneForce):
         def field(t: Any, x: Any, u: Any) -> Any:
             return law.evaluate(u[0], u[1], x)[1]
 
-        states = simulate(field, driven, law.x0) if law.x0 else {}
+        states = simulate(field, driven, law.x0, solver=self.solver) if law.x0 else {}
         force = jnp.broadcast_to(law.evaluate(z, v, states)[0], z.shape)
         total = force + m * acceleration[0] if inert else force
         reading = self._measure(record, total, len(record))

@@ -1,5 +1,6 @@
 """Structures with any number of masses."""
 
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -38,7 +39,18 @@ def _as_tuple(values: Any) -> tuple[Any, ...]:
     return tuple(values) if hasattr(values, "__iter__") else (values,)
 
 
-class Structure(AbstractStructure):
+class _KeepsOrder(type(AbstractStructure)):
+    """equinox sorts the keys of any dict that it is given, and `0 < "ground"` fails."""
+
+    def __call__(cls, *args: Any, **keywords: Any) -> Any:
+        def ordered(value: Any) -> Any:
+            return OrderedDict(value) if isinstance(value, dict) else value
+
+        keywords = {name: ordered(value) for name, value in keywords.items()}
+        return super().__call__(*map(ordered, args), **keywords)
+
+
+class Structure(AbstractStructure, metaclass=_KeepsOrder):
     """Masses joined by force terms, each with `m x'' + the forces of its links = force`.
 
     Masses are numbered from 0. Sites carry their place: `m_0`, `k_0` for a link to the

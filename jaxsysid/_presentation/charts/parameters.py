@@ -12,7 +12,8 @@ import xarray as xr
 from arviz_stats.base import array_stats  # pyright: ignore[reportPrivateImportUsage]
 
 from ..._analysis.checks.identifiability import entry_columns, prior_columns
-from ..._driver.result import draws_group, read_draws
+from ..._driver.layout import draws_group
+from ..._driver.stored import read_draws
 from .marks import COLOURS, MODEL, Chart, Mark, Panel, bars, height_for
 
 type Names = str | Sequence[str] | None

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from ..._analysis.checks.residuals import by_channel, record_suffix
+from ..._driver.series import by_channel, record_suffix
+from ..._driver.stored import read_observed
 from .marks import ACCENT, DATA, Chart, Mark, Panel
 
 # Bands reach this many standard deviations, as in Green and Worden's figure 6.
@@ -54,7 +55,8 @@ class Channel:
 def channels(tree: xr.DataTree) -> list[Channel]:
     """The outputs of a result of `predict`, or the one-step predictions of a fit."""
     groups = {n: x.to_dataset() for n, x in getattr(tree, "children", {}).items()}
-    drawn, data = groups.get("posterior_predictive"), groups.get("observed_data", {})
+    drawn = None if "fitted" in groups else groups.get("posterior_predictive")
+    data = read_observed(tree) if groups else {}
     source = groups.get("fitted", {}) if drawn is None else drawn
     records = groups.get("constant_data", xr.Dataset())
     # Without measurements, nothing tells outputs from deterministic sites.
@@ -65,7 +67,7 @@ def channels(tree: xr.DataTree) -> list[Channel]:
         mean, sd, lost = (*values, 0.0) if drawn is None else _moments(values)
         if max(mean.shape, default=0) < 2:
             continue
-        measured = data[site].to_numpy() if site in data else np.nan
+        measured = data.get(str(site), np.nan)
         length = max(mean.shape)
         arrays = list(map(by_channel, np.broadcast_arrays(measured, mean, sd)))
         own = record_suffix(records, index)

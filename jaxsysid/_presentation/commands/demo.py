@@ -1,6 +1,7 @@
 """`jaxsysid demo`: viscous against friction damping, on a synthetic energy harvester."""
 
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..page.markup import to_precision
 from ..paper import draw
 from .harvester import TRUTH, UNITS, candidates, experiment
 from .report import Report
+from .saving import save
 
 _TITLE = "Energy harvester (synthetic data)"
 
@@ -31,12 +33,14 @@ def run(options: Namespace, folder: Path) -> Report:
     found = found.assign(truth=pd.Series(TRUTH), unit=pd.Series(UNITS))
     (output,) = channels(predict(choice.models[best], choice.fits[best], unseen))
 
-    folder.mkdir(parents=True, exist_ok=True)
-    files = [folder / "prediction.png", folder / "dashboard.html"]
-    figure = draw(prediction([output]))
-    figure.suptitle(f"{_TITLE}: the {best} model on unseen data")
-    figure.savefig(files[0], dpi=150)
-    dashboard(choice, files[1], unseen=unseen, title=_TITLE)
+    def write_figure(path: Path) -> None:
+        figure = draw(prediction([output]))
+        figure.suptitle(f"{_TITLE}: the {best} model on unseen data")
+        figure.savefig(path, dpi=150)
+
+    write_page = partial(dashboard, choice, unseen=unseen, title=_TITLE)
+    writers = {"prediction.png": write_figure, "dashboard.html": write_page}
+    files, errors = save(folder, writers)
 
     models = table.loc[:, ["probability", "log_evidence", "data_fit", "ockham"]]
     text = [
@@ -54,7 +58,7 @@ def run(options: Namespace, folder: Path) -> Report:
         "unseen": output.scores,
     }
     converged = bool(table["converged"].to_numpy().all())
-    return Report("\n\n".join(text), data, files, converged)
+    return Report("\n\n".join(text), data, files, converged, errors)
 
 
 def _beside_the_truth(found: pd.DataFrame) -> str:

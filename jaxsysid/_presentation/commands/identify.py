@@ -12,6 +12,7 @@ from ..charts.models import ranking
 from ..page.dashboard import dashboard
 from .reading import read_record
 from .report import Report
+from .saving import Writer, save
 
 _SEAL = "# As written by jaxsysid, which replaces this file only while it is unedited: "
 
@@ -27,29 +28,30 @@ def run(options: Namespace, folder: Path) -> Report:
         progress=options.progress,
         checkpoint=options.checkpoint,
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    script = write_script(folder, found.script(source))
-    page, winner = folder / "dashboard.html", folder / "fit.nc"
-    rest = folder / "other-fits.nc"
     table = ranking(found)
     best, *others = map(str, table.index)
-    found.fits[best].to_netcdf(winner)
-    # An earlier run's runners-up must not pass for this one's.
-    rest.unlink(missing_ok=True)
+    title = ", ".join(file.name for file in options.files)
+    # What took longest to compute is written first.
+    writers: dict[str, Writer] = {"fit.nc": found.fits[best].to_netcdf}
     if others:
-        xr.DataTree(children={name: found.fits[name] for name in others}).to_netcdf(rest)
-    dashboard(found, page, title=", ".join(file.name for file in options.files))
-    files = [file for file in (page, script, winner, rest) if file.exists()]
+        rest = xr.DataTree(children={name: found.fits[name] for name in others})
+        writers["other-fits.nc"] = rest.to_netcdf
+    writers[script_name(folder)] = lambda path: write_script(path, found.script(source))
+    writers["dashboard.html"] = lambda path: dashboard(found, path, title=title)
+    # An earlier run's runners-up must not pass for this one's.
+    files, errors = save(folder, writers, outdated=["other-fits.nc"])
     converged = bool(table["converged"].to_numpy().all())
-    return Report(repr(found), found.summary(), files, converged)
+    return Report(repr(found), found.summary(), files, converged, errors)
 
 
-def write_script(folder: Path, text: str) -> Path:
-    """Write `model.py`, or the first of `model-2.py`, ... that holds no one's edits."""
+def script_name(folder: Path) -> str:
+    """`model.py`, or the first of `model-2.py`, ... that holds no one's edits."""
     names = (f"model-{n}.py" if n > 1 else "model.py" for n in itertools.count(1))
-    path = next(folder / name for name in names if _replaceable(folder / name))
+    return next(name for name in names if _replaceable(folder / name))
+
+
+def write_script(path: Path, text: str) -> None:
     path.write_text(_sealed(text.rstrip() + "\n\n"), "utf-8")
-    return path
 
 
 def _sealed(text: str) -> str:

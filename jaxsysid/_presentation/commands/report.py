@@ -9,12 +9,16 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Report:
-    """A command's result, as text for a person and as data for `--json`."""
+    """A command's result, as text for a person and as data for `--json`.
+
+    `errors` says why any of its files could not be written.
+    """
 
     text: str
     data: dict[str, Any]
     files: list[Path]
     converged: bool
+    errors: list[str]
 
     def as_text(self) -> str:
         return "\n".join([self.text, "", *(f"Wrote {file}" for file in self.files)])

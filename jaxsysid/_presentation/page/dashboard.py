@@ -10,8 +10,9 @@ from typing import Any
 
 from ..._analysis.identify.identification import Identification
 from ..._analysis.select import Selection
-from ..._driver.result import arguments_digest
+from ..._driver.digests import arguments_digest
 from ..._methods.base import check_count
+from ..._runtime.files import replacing
 from ..._target.program import Model
 from ..charts.marks import Chart
 from ..charts.models import Result, fits_of, ranking
@@ -33,7 +34,8 @@ class Dashboard:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page to a file."""
-        Path(path).write_text(self.html, "utf-8", "xmlcharrefreplace")
+        with replacing(Path(path)) as draft:
+            draft.write_text(self.html, "utf-8", "xmlcharrefreplace")
 
     def __repr__(self) -> str:
         return f"<Dashboard of {len(self.html) / 1e6:.1f} MB>"

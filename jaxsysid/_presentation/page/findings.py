@@ -1,6 +1,8 @@
 """Everything that the page says about one model, worked out once."""
 
 import contextlib
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +10,7 @@ import xarray as xr
 
 from ..._analysis.checks.residuals import Residuals, residuals
 from ..._analysis.predict import predict
+from ..._driver.alarms import ConvergenceWarning
 from ..._target.program import Model
 from ..charts.force import restoring_force
 from ..charts.marks import Chart
@@ -33,6 +36,14 @@ class Findings:
     residuals: Residuals | None
 
 
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The page itself says which fits have not converged."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        yield
+
+
+@_quietly()
 def examine(
     name: str,
     fit: xr.DataTree,

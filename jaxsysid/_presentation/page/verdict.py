@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ..._driver.alarms import misfit_sentence
 from ..charts.prediction import Channel
 from .findings import Findings
 
@@ -51,11 +52,9 @@ def doubts(found: Findings) -> list[str]:
 
 def misfits(found: Findings) -> list[str]:
     name, sentences = f"“{found.name}”", []
-    if found.fit.attrs.get("misfit"):
-        sentences.append(
-            f"{name} fits badly: parts of the record call for different parameters."
-        )
-    if found.residuals is not None and not found.residuals.passed:
+    if doubt := misfit_sentence(name, found.fit):
+        sentences.append(doubt)
+    elif found.residuals is not None and not found.residuals.passed:
         sentences.append(
             f"The residuals of {name} are coloured or follow the input, so it misses "
             "some of the dynamics or the noise, and its intervals may be too narrow."

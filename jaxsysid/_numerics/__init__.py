@@ -1,0 +1,1 @@
+"""Statistics and linear algebra that know of no model and no method."""

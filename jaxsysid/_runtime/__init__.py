@@ -1,0 +1,1 @@
+"""What the process and the machine supply: cores, compiled code and files."""

@@ -1,0 +1,57 @@
+"""`jit` for the package's own functions, in bounded memory and with a cache on disk.
+
+`jax.jit` keeps the code of every shape that it has seen, which is 13 MB for each length
+of record that is fitted.
+"""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+import numpy as np
+
+from . import disk_cache
+
+# A fit needs up to ten kernels, so a comparison of a dozen models compiles only once.
+KERNELS_IN_MEMORY = 128
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """As `jax.jit`, for an outermost call. `function` must be hashable and lasting."""
+    settings = tuple(
+        (name, tuple(value.items()) if isinstance(value, dict) else value)
+        for name, value in options.items()
+    )
+
+    def run(*args: Any) -> Any:
+        leaves, structure = jax.tree.flatten(args)
+        signature = tuple(map(_signature, leaves))
+        return _compiled(function, settings, structure, signature)(*leaves)
+
+    return run
+
+
+def _signature(leaf: Any) -> Hashable:
+    if isinstance(leaf, jax.Array):
+        return leaf.shape, leaf.dtype, leaf.sharding if leaf.committed else None
+    return np.shape(leaf), np.result_type(leaf), None
+
+
+@functools.lru_cache(KERNELS_IN_MEMORY)
+def _compiled(
+    function: Callable[..., Any],
+    settings: tuple[tuple[str, Any], ...],
+    structure: Any,
+    signature: tuple[Any, ...],
+) -> Callable[..., Any]:
+    # JAX's caches hold what they know of this function only for as long as it lives.
+    def kernel(*leaves: Any) -> Any:
+        return function(*jax.tree.unflatten(structure, leaves))
+
+    options: dict[str, Any] = dict(settings)
+    compiler_options = dict(options.pop("compiler_options", ()))
+    shapes = [jax.ShapeDtypeStruct(s, t, sharding=place) for s, t, place in signature]
+    # The text of the code is its name on disk, so it must list every argument.
+    lowered = jax.jit(kernel, keep_unused=True, **options).lower(*shapes)
+    return disk_cache.compile_once(lowered, compiler_options)

@@ -1,0 +1,49 @@
+"""Process-wide JAX settings, made once, as soon as JAX is imported."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+_DEVICE_COUNT = "--xla_force_host_platform_device_count"
+
+
+def configure_jax(jax: ModuleType) -> None:
+    """Turn on 64-bit floats, and make each usable core a device."""
+    from jax.extend.backend import register_backend_factory
+
+    jax.config.update("jax_enable_x64", True)
+    # JAX refuses once it has computed anything; runs then use the devices that it has.
+    with contextlib.suppress(RuntimeError):
+        register_backend_factory("cpu", _cpu_client, fail_quietly=False)
+
+
+def _cpu_client() -> Any:
+    """Runs at the first computation, so that it sees any count chosen after the import.
+
+    JAX's own `jax_num_cpu_devices` outranks the flag that is set here.
+    """
+    from jax._src.xla_bridge import make_cpu_client
+    from joblib import cpu_count
+
+    # Unlike XLA's count, joblib's knows of a container's quota.
+    cores, flags = cpu_count(), os.environ.get("XLA_FLAGS", "")
+    if _DEVICE_COUNT not in flags:
+        flags = f"{_DEVICE_COUNT}={cores} {flags}"
+    threads = os.environ.get("PJRT_NPROC") or os.environ.get("NPROC") or str(cores)
+    with _environment(XLA_FLAGS=flags, PJRT_NPROC=threads):
+        return make_cpu_client()
+
+
+@contextlib.contextmanager
+def _environment(**values: str) -> Iterator[None]:
+    """Only for a moment, as child processes may have other cores."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)
