@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
 
-from .hold import HOLDS, Hold, spline_slopes
+from .hold import HOLDS, Hold, namespace, spline_slopes
 
 # A NumPy array, a JAX array inside a transformation, or None for an absent signal.
 type Signal = Any
@@ -121,14 +121,15 @@ class Record(eqx.Module):
         """
         if self.u is None:
             raise ValueError("with_derivative needs an input, and this record has none.")
+        xp = namespace(self.u, self.t)
         if self.hold == "smooth":
             rate = spline_slopes(self.u, self.steps, self.periodic)
         elif self.periodic:
-            rate = (jnp.roll(self.u, -1, 0) - jnp.roll(self.u, 1, 0)) / self.steps[0] / 2
+            rate = (xp.roll(self.u, -1, 0) - xp.roll(self.u, 1, 0)) / self.steps[0] / 2
         else:
-            rate = jnp.gradient(self.u, self.dt or self.t, axis=0)
+            rate = xp.gradient(self.u, self.dt or self.t, axis=0)
         return self.replace(
-            u=jnp.column_stack([self.u, jnp.asarray(rate)]),
+            u=xp.column_stack([self.u, rate]),
             input_names=[*self.input_names, *(f"{n} rate" for n in self.input_names)],
             input_units=[*self.input_units, *(u and f"{u}/s" for u in self.input_units)],
         )

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 
+from ..._records.hold import namespace
 from ..._records.record import Record
 from ..parameters import Parameter
 from ..terms.base import Law
@@ -151,14 +151,12 @@ class Motion:
 
 def with_rates(record: Record, count: int) -> Record:
     """The record with the first `count` derivatives of its one input as channels."""
-    # For a concrete record the splines are then solved once, not in every evaluation.
-    with jax.ensure_compile_time_eval():
-        channels = [record.u]
-        for _ in range(count):
-            channels.append(record.replace(u=channels[-1]).with_derivative().u[:, 1])
-        (name,), (unit,) = record.input_names, record.input_units
-        return record.replace(
-            u=jnp.column_stack(channels),
-            input_names=[name + " rate" * order for order in range(count + 1)],
-            input_units=[unit and unit + "/s" * order for order in range(count + 1)],
-        )
+    channels = [record.u]
+    for _ in range(count):
+        channels.append(record.replace(u=channels[-1]).with_derivative().u[:, 1])
+    (name,), (unit,) = record.input_names, record.input_units
+    return record.replace(
+        u=namespace(*channels).column_stack(channels),
+        input_names=[name + " rate" * order for order in range(count + 1)],
+        input_units=[unit and unit + "/s" * order for order in range(count + 1)],
+    )
