@@ -90,7 +90,7 @@ def _search(field: core.Jaxpr, knots: Array, margins: Array) -> Array:
         return jnp.nan_to_num(jnp.concatenate([x.ravel().astype(float) for x in taken]))
 
     count, room = len(margins), max(_ROOM, len(margins))
-    shares = np.linspace(0, 1, 1 + max(_PROBES_PER_SAMPLE, _PROBES // count))
+    shares = jnp.linspace(0, 1, 1 + max(_PROBES_PER_SAMPLE, _PROBES // count))
     grid = (knots[:-1] + margins)[:, None] + jnp.outer(
         jnp.diff(knots) - 2 * margins, shares
     )

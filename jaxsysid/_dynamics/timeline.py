@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -109,7 +110,7 @@ class Timeline:
 
         def advance(state: PyTree, interval: Interval, active: Any = None) -> PyTree:
             if maps and jump and interval.event is not None:
-                branches = [lambda x, f=f: jump(f, x) for f in maps]
+                branches = [partial(jump, f) for f in maps]
                 state = lax.switch(interval.event, [lambda x: x, *branches], state)
             return lax.cond(
                 interval.width > 0,

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jaxlib
+import jaxlib.version
 import platformdirs
 from jax.experimental import serialize_executable
 from jaxlib import xla_client
@@ -62,7 +62,7 @@ def _machine() -> str:
     topology = xla_client.get_topology_for_devices(jax.devices()).fingerprint()
     build = jax.devices()[0].client.platform_version
     flags = os.environ.get("XLA_FLAGS")
-    return f"{jax.__version__} {jaxlib.__version__} {build} {topology} {flags}"
+    return f"{jax.__version__} {jaxlib.version.__version__} {build} {topology} {flags}"
 
 
 def _load(path: Path, lowered: jax.stages.Lowered) -> Any:

@@ -72,6 +72,9 @@ class Program:
         random: Whether its density depends on random numbers that are no site's.
     """
 
+    fixed: tuple[str, ...]
+    simulations: tuple[Simulation, ...]
+
     def __init__(self, model: Model, args: Sequence[Any]):
         if not callable(model):
             raise TypeError(f"model must be a numpyro program, not {type(model)}.")
@@ -244,7 +247,7 @@ class Program:
             handlers.trace() as trace,
             handlers.seed(rng_seed=key),
             handler or Messenger(),
-            _own_keys() as keys,
+            (keys := _own_keys()),
             handlers.substitute(substitute_fn=choose),
         ):
             self.model(*self.args)
@@ -333,7 +336,7 @@ class Program:
 
         def densities(row: Array, _: None) -> Array:
             key = jax.random.key(row[-1].astype(int))
-            keys = {"spare_keys": {masked: key}} if masked else {"key": key}
+            keys: Any = {"spare_keys": {masked: key}} if masked else {"key": key}
             found = self.evaluate(row[:-1], Resolution(4), **keys)
             terms = [site.terms.ravel() for site in found.observations.values()]
             return jnp.concatenate([found.log_prior[None], *terms])
@@ -397,10 +400,6 @@ class _own_keys(Messenger):
     """Take away any key that the program's own `seed` gave, which would fix a prior."""
 
     asked = False
-
-    def __enter__(self) -> "_own_keys":
-        super().__enter__()
-        return self
 
     def process_message(self, msg: Site) -> None:
         if msg["type"] in ("sample", "control_flow"):

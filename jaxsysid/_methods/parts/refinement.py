@@ -85,7 +85,8 @@ def settle(
             # Small changes are judged on the present draws, with one bridge at the end.
             while factor < room and size(factor) > QUIET and change(factor)[1] < ROUGH:
                 factor *= 2
-            remaining, far = size(factor), change(factor)[1] >= ROUGH
+            remaining: float = size(factor)
+            far = change(factor)[1] >= ROUGH
             if factor > 1:
                 finer = _scaled(state.resolution, knob, factor)
                 state = _carry(target, state, rng, ess, finer)
