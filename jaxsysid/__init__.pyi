@@ -20,6 +20,7 @@ from ._methods.abc.nested import ABCNS as ABCNS
 from ._methods.abc.rejection import ABCRejection as ABCRejection
 from ._methods.abc.smc import ABCSMC as ABCSMC
 from ._methods.annealing import Annealing as Annealing
+from ._methods.auto.method import Auto as Auto
 from ._methods.chains.hamiltonian import HMC as HMC
 from ._methods.chains.hamiltonian import NUTS as NUTS
 from ._methods.chains.metropolis import Metropolis as Metropolis

@@ -7,10 +7,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._methods.parts.weights import normalise
+from .._numerics.weights import normalise
 from .criteria import COLUMNS, criteria, mean_log_likelihood
 
 type Prior = Mapping[str, float] | Sequence[float] | None
+
+# No evidence passes the highest likelihood. A model whose highest is this many nats below
+# another's evidence has a probability under 1e-8, with room for a peak not quite reached.
+RULED_OUT = 20
 
 
 def compare(fits: Mapping[str, xr.DataTree], prior: Prior = None) -> pd.DataFrame:
@@ -24,9 +28,10 @@ def compare(fits: Mapping[str, xr.DataTree], prior: Prior = None) -> pd.DataFram
         One row per model, best first. `log_evidence` equals `data_fit`, the posterior
         mean of the log likelihood, less `ockham`, the information taken from the data.
         `log_bayes_factor` is against the best model. `probability` is NaN while any fit
-        has not converged. `misfit` marks a fit that raised a `MisfitWarning`. The
-        criteria `dic`, `waic`, `loo`, `aic`, `aicc`, `bic` and `bic2`
-        are deviances: smaller is better.
+        has not converged, unless it is `ruled_out`: after a fair search, its highest
+        likelihood lies far below the best evidence. `misfit` marks a fit that raised a
+        `MisfitWarning`. The criteria `dic`, `waic`, `loo`, `aic`, `aicc`, `bic` and
+        `bic2` are deviances: smaller is better.
     """
     table = evidence_table(fits, prior)
     found = pd.DataFrame(criteria(fits), index=list(COLUMNS), dtype=float).T
@@ -58,9 +63,15 @@ def evidence_table(fits: Mapping[str, xr.DataTree], prior: Prior = None) -> pd.D
     probability = np.full(len(table), np.nan)
     with np.errstate(divide="ignore"):
         log_prior = np.log(model_prior(tuple(fits), prior))
-    if table["converged"].to_numpy().all() and not np.isnan(log_evidence).any():
-        probability = normalise(log_evidence + log_prior)
-    table.insert(2, "log_bayes_factor", log_evidence - log_evidence.max())
+    best = np.fmax.reduce(log_evidence + log_prior)
+    bounds = np.array(
+        [fit.attrs.get("log_evidence_bound", np.nan) for fit in fits.values()]
+    )
+    table["ruled_out"] = ruled_out = bounds + log_prior < best - RULED_OUT
+    known = np.where(ruled_out, -np.inf, log_evidence)
+    if (table["converged"] | ruled_out).all() and not np.isnan(known).any():
+        probability = normalise(known + log_prior)
+    table.insert(2, "log_bayes_factor", log_evidence - known.max())
     table.insert(3, "probability", probability)
     table.insert(5, "ockham", table["data_fit"] - log_evidence)
     return table.sort_values(

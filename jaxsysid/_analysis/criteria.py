@@ -25,14 +25,15 @@ COLUMNS = (
 def criteria(fits: Mapping[str, xr.DataTree]) -> dict[str, dict[str, float]]:
     """The criteria of each fit that has a likelihood."""
     scored = {name: fit for name, fit in fits.items() if "log_likelihood" in fit.children}
-    loos = {name: loo(fit) for name, fit in scored.items()}
+    # The few draws of a run that was cut short leave no tail for arviz to smooth.
+    loos = {name: loo(fit) for name, fit in scored.items() if fit.attrs["converged"]}
     weights = _stacking_weights(loos)
     return {
         name: {
             **_at_a_point(fit),
             "waic": -2 * waic(fit).elpd,
-            "loo": -2 * loos[name].elpd,
-            "loo_max_k": float(loos[name].pareto_k.max()),
+            "loo": -2 * loos[name].elpd if name in loos else np.nan,
+            "loo_max_k": float(loos[name].pareto_k.max()) if name in loos else np.nan,
             "stacking_weight": weights.get(name, np.nan),
         }
         for name, fit in scored.items()
@@ -52,7 +53,12 @@ def loo(fit: xr.DataTree) -> Any:
     """arviz's PSIS-LOO, over the terms of all observed sites together."""
     import arviz as az
 
-    tree = xr.DataTree.from_dict({"log_likelihood": _terms(fit).to_dataset(name="all")})
+    terms = _terms(fit)
+    # arviz refuses a term that no parameter changes, such as a first sample at rest.
+    ramp = np.linspace(0, 1e-9, terms[..., 0].size).reshape(*terms.shape[:-1], 1)
+    tree = xr.DataTree.from_dict(
+        {"log_likelihood": (terms + ramp).to_dataset(name="all")}
+    )
     with warnings.catch_warnings():
         # The table reports the largest Pareto k in place of these warnings.
         warnings.simplefilter("ignore")

@@ -10,15 +10,13 @@ from numpyro.primitives import Messenger
 
 from .._dynamics.control import Resolution
 from .._methods.base import Rng
-from .._methods.parts import moves
-from .._methods.parts.bridge import bridge
-from .._methods.parts.level import Level
-from .._methods.parts.moves import Cloud, Evaluate, Tuning
-from .._methods.parts.populations import Populations
+from .._methods.smc import kernels
+from .._methods.smc.kernels import Evaluate, Particles, Tuning
+from .._methods.smc.step import carry
 from .._target import sites
 from .._target.program import Program
+from .._target.program_target import ProgramTarget
 from .._target.summary import summarise
-from .._target.target import Target
 
 _PARTICLES = 512
 
@@ -38,7 +36,7 @@ def infer_states(
 
     The parameters stay as they are, so the new outputs set the state and nothing else.
     """
-    target = Target(_as_plain_numbers(program.model, parameters), program.args)
+    target = ProgramTarget(_as_plain_numbers(program.model, parameters), program.args)
     latents = target.program.latents
     theta = target.draw_prior(rng, count)
     free = np.ones(target.dimension, bool)
@@ -55,16 +53,13 @@ def infer_states(
         return log_density
 
     # Anneal over the seen outputs at one draw of the parameters.
-    seen, terms = target.survey.last_scored + 1, 0
-    states = target.draw_prior(rng, 1, _PARTICLES)[..., free]
-    tuning = Tuning(most_moves=20 + 2 * int(free.sum()))
-    run = Populations(
-        Cloud(states, states), Level(0, 0), np.zeros(1), resolution, tuning, "data"
-    )
-    while terms < seen and not run.extinct:
+    seen, terms = target.layout.last_scored + 1, 0
+    states, alive = target.draw_prior(rng, _PARTICLES)[:, free], True
+    while terms < seen and alive:
         before, terms = terms, min(max(2 * terms, 2), seen)
-        run = bridge(rng, run, density(theta[0], before), density(theta[0], terms), 0.5)
-    if run.extinct:
+        ends = density(theta[0], before), density(theta[0], terms)
+        states, alive = carry(rng, states, lambda x, ends=ends: [f(x) for f in ends])
+    if not alive:
         raise NoStateFits(
             "No initial state within its prior explains the given outputs. Widen the "
             "priors in x0, or check that this is the record you meant."
@@ -72,16 +67,17 @@ def infer_states(
 
     # Then let each draw's state settle under its own parameters.
     own = density(theta, seen)
-    states = rng.choice(run.cloud.theta[0], (1, count))
-    cloud, tuning = Cloud(states, own(states)[..., None]), run.tuning
+    states = rng.choice(states, (1, count))
+    particles = Particles(states, own(states)[..., None])
+    tuning = Tuning(kernels.move_limit(states.shape[-1]))
     for _ in range(20):
-        before = np.median(cloud.values)
-        cloud, tuning, *_ = moves.move(
-            rng, cloud, lambda x: own(x)[..., None], lambda v: v[..., 0], tuning
+        before = np.median(particles.values)
+        particles, tuning, *_ = kernels.move(
+            rng, particles, lambda x: own(x)[..., None], lambda v: v[..., 0], tuning
         )
-        if not np.median(cloud.values) > before + 0.1:
+        if not np.median(particles.values) > before + 0.1:
             break
-    theta[:, free] = cloud.theta[0]
+    theta[:, free] = particles.theta[0]
     values = summarise(target, theta, resolution, likelihood=False).values
     return {name: values[name] for name in latents if name not in parameters}
 
@@ -99,7 +95,7 @@ class _as_plain_numbers(Messenger):
     def process_message(self, msg: sites.Site) -> None:
         if sites.is_latent(msg) and msg["value"] is None and msg["name"] in self.values:
             draws = self.values[msg["name"]]
-            # Centred on the draws, so that the survey's probes are valid parameters.
+            # Centred on the draws, so that the layout's probes are valid parameters.
             spread = draws.std(0) + 1e-9 * np.abs(draws.mean(0)) + 1e-100
             broad = dist.Normal(jnp.asarray(draws.mean(0)), jnp.asarray(spread))
             msg["fn"] = broad.to_event(msg["fn"].event_dim)

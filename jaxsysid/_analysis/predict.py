@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection
+from functools import cache
 from typing import Any
 
 import jax
@@ -12,8 +13,8 @@ import xarray as xr
 
 from .._driver import alarms, digests, layout, stored
 from .._dynamics.control import Resolution
+from .._dynamics.refinement import NUDGE, refine
 from .._methods.base import check_count
-from .._methods.parts.refinement import LIMIT
 from .._models.structures.measurement import AbstractOneForce
 from .._records.record import Record
 from .._runtime.threads import one_blas_thread
@@ -27,6 +28,9 @@ from .new_states import infer_states
 _MOST_NUMBERS = 2**24
 _LEAST_DRAWS = 25
 _PROBES = slice(32)
+# A change in a prediction that does not matter, and the most that chaos makes, in units
+# of the draws' spread.
+_QUIET, _SHUFFLED = 0.03, 2
 
 
 @one_blas_thread()
@@ -254,18 +258,21 @@ def _fill(y: np.ndarray) -> np.ndarray:
 
 def _refine(program: Program, forward: Forward, resolution: Resolution) -> Resolution:
     """A new record may be faster or larger than the fitted one, so check the step."""
-    for knob in program.adjustable:
-        coarse, last_change = forward(resolution, _PROBES), np.inf
-        while getattr(resolution, knob) < getattr(LIMIT, knob):
-            finer = resolution._replace(**{knob: 2 * getattr(resolution, knob)})
-            fine = forward(finer, _PROBES)
-            change = max(_change(coarse[name], fine[name]) for name in fine)
-            # A chaotic response changes by its own spread, however fine the step.
-            chaotic = knob == "substeps" and 0.9 * last_change < change < 2
-            if change < 0.03 or chaotic:
-                break
-            resolution, coarse, last_change = finer, fine, change
-    return resolution
+
+    @cache
+    def outputs(at: Resolution, factor: float) -> dict[str, np.ndarray]:
+        return forward(at, _PROBES, factor)
+
+    def between(first: dict[str, np.ndarray], second: dict[str, np.ndarray]) -> float:
+        return max(_change(first[name], second[name]) for name in second)
+
+    def change(coarse: Resolution, fine: Resolution) -> float:
+        size = between(outputs(coarse, 1), outputs(fine, 1))
+        suspect = _QUIET < size < _SHUFFLED
+        chaotic = suspect and between(outputs(fine, NUDGE), outputs(fine, 1)) > _QUIET
+        return 0 if chaotic else size
+
+    return refine(resolution, program.adjustable, change, _QUIET)[0]
 
 
 def _change(coarse: np.ndarray, fine: np.ndarray) -> float:

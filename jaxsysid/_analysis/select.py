@@ -11,16 +11,26 @@ import xarray as xr
 
 from .._driver import alarms, digests, layout
 from .._driver.checkpoint import Location, within
-from .._driver.fit import DEFAULT_METHOD, as_method, fit_target
-from .._driver.loop import run
+from .._driver.fit import DEFAULT_METHOD, as_method, results
+from .._driver.loop import Run
 from .._driver.progress import Progress
-from .._driver.report import report
 from .._methods.base import AbstractJointMethod, Candidates
-from .._methods.parts.weights import probability_errors, resample
+from .._numerics.weights import probability_errors, resample
 from .._target.program import Model
-from .._target.target import Target
-from .compare import Prior, check_same_data, compare, evidence_table, model_prior
+from .._target.program_target import ProgramTarget
+from .compare import (
+    RULED_OUT,
+    Prior,
+    check_same_data,
+    compare,
+    evidence_table,
+    model_prior,
+)
 from .predict import predict
+
+# The further simulations that a hopeless model may spend on its evidence, unless the
+# winner took more. A posterior that is merely wrong, and not rugged, needs far fewer.
+_LEAST_ALLOWANCE = 20_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +38,8 @@ class Selection:
     """Competing models of the same data, and how probable each is.
 
     Attributes:
-        probabilities: By model name. NaN while any fit has not converged.
+        probabilities: By model name. NaN while any fit has neither converged nor been
+            ruled out; see `compare`.
         probability_se: Their Monte Carlo standard errors.
         fits: Each model's result, as from `fit`.
         models: The programs.
@@ -87,13 +98,15 @@ class Selection:
 
     def __repr__(self) -> str:
         table = evidence_table(self.fits).assign(probability=self.probabilities)
-        text = table.drop(columns="converged").to_string(float_format="{:.3f}".format)
+        hidden = ["converged", *["ruled_out"] * (not any(table["ruled_out"]))]
+        text = table.drop(columns=hidden).to_string(float_format="{:.3f}".format)
         doubts = (alarms.misfit_sentence(repr(n), fit) for n, fit in self.fits.items())
         return "\n".join([text, *filter(None, doubts)])
 
     def _require_probabilities(self) -> None:
         if self.probabilities.isna().any():
-            failed = [n for n, fit in self.fits.items() if not fit.attrs["converged"]]
+            table = evidence_table(self.fits)
+            failed = list(table.query("not (converged or ruled_out)").index)
             raise ValueError(f"There are no probabilities, as {failed} did not converge.")
 
 
@@ -108,6 +121,9 @@ def select(
 ) -> Selection:
     """Fit competing models to the same data and weigh them (Green and Worden, 1.2).
 
+    A model whose best fit lies far below another's evidence gets only a small budget. If
+    it does not converge within that, it is ruled out, and has probability zero.
+
     Args:
         models: numpyro programs by name. They must observe the same samples.
         *args: The arguments of every model.
@@ -121,7 +137,7 @@ def select(
         raise TypeError('select needs named models, such as {"linear": f, "cubic": g}.')
     method, names = as_method(method), tuple(models)
     weights = model_prior(names, prior)
-    targets = {name: Target(model, args) for name, model in models.items()}
+    targets = {name: ProgramTarget(model, args) for name, model in models.items()}
     check_same_data({n: digests.scored_data(target) for n, target in targets.items()})
     if isinstance(method, AbstractJointMethod):
         candidates = Candidates(names, tuple(targets.values()), weights)
@@ -132,15 +148,17 @@ def select(
         if not method.gives_evidence:
             raise ValueError(
                 f"{type(method).__name__} gives no evidence, so it cannot select. Use "
-                "TMCMC, NestedSampling, Laplace, RJMCMC or an ABC method."
+                "Auto, TMCMC, NestedSampling, Laplace, RJMCMC or an ABC method."
             )
-        fits = {
-            n: fit_target(t, str(n), method, seed, progress, within(checkpoint, n))
+        runs = {
+            n: Run(method, t, seed, Progress(str(n), progress), within(checkpoint, n))
             for n, t in targets.items()
         }
+        fits = _separately(runs, weights)
         probabilities, errors = by_evidence(fits, weights)
-    for name, fit in fits.items():
-        alarms.warn_unconverged(str(name), fit)
+    table = evidence_table(fits, weights.tolist())
+    for name in table.query("not ruled_out").index:
+        alarms.warn_unconverged(str(name), fits[name])
     # A model that loses is expected to misfit, which the table shows.
     if not np.isnan(probabilities).any():
         best = names[int(np.argmax(probabilities))]
@@ -161,7 +179,30 @@ def by_evidence(
     """The models' probabilities, and their errors by the delta method."""
     table = evidence_table(fits, prior.tolist()).loc[list(fits)]
     p, errors = table["probability"].to_numpy(), table["log_evidence_se"].to_numpy()
-    return p, probability_errors(p, errors)
+    return p, probability_errors(p, np.where(p == 0, 0, errors))
+
+
+def _separately(runs: Mapping[str, Run], prior: np.ndarray) -> dict[str, xr.DataTree]:
+    """Search every model first, so that a hopeless one is known before it is weighed."""
+    for run in runs.values():
+        run.proceed(until=lambda run: not np.isnan(run.ceiling))
+    with np.errstate(divide="ignore"):
+        log_prior = dict(zip(runs, np.log(prior), strict=True))
+    ceilings = {name: run.ceiling + log_prior[name] for name, run in runs.items()}
+    fits, leader, best = {}, None, -np.inf
+    for name in sorted(runs, key=lambda name: -np.nan_to_num(ceilings[name], nan=np.inf)):
+        if leader is not None and (gap := best - ceilings[name]) > RULED_OUT:
+            cause = (
+                f"it was ruled out, as its best fit is {gap:.0f} nats behind {leader!r}"
+            )
+            allowance = max(_LEAST_ALLOWANCE, 2 * fits[leader].attrs["simulations"])
+            runs[name].proceed(allowance=allowance, cause=cause)
+        else:
+            runs[name].proceed()
+        (fits[name],) = results(runs[name])
+        if (score := fits[name].attrs["log_evidence"] + log_prior[name]) > best:
+            leader, best = name, score
+    return {name: fits[name] for name in runs}
 
 
 def _jointly(
@@ -171,11 +212,8 @@ def _jointly(
     progress: bool | None,
     checkpoint: Location,
 ) -> tuple[dict[str, xr.DataTree], np.ndarray, np.ndarray]:
-    label = type(method).__name__
-    choice, history = run(method, candidates, seed, Progress(label, progress), checkpoint)
-    fits = {
-        name: report(target, outcome, history, method=label, seed=seed)
-        for name, target, outcome in zip(*candidates[:2], choice.outcomes, strict=True)
-    }
+    run = Run(method, candidates, seed, Progress(method.name, progress), checkpoint)
+    run.proceed()
+    choice, fits = run.result[0], dict(zip(candidates.names, results(run), strict=True))
     known = 1.0 if all(fit.attrs["converged"] for fit in fits.values()) else np.nan
     return fits, known * choice.probabilities, known * choice.probability_se

@@ -6,24 +6,21 @@ import numpy as np
 import xarray as xr
 
 from .._driver import alarms, digests, stored
-from .._driver.fit import fit_target
+from .._driver.fit import DEFAULT_METHOD, as_method, fit_target
 from .._driver.series import by_channel
-from .._methods.onwards import Onwards
-from .._methods.tmcmc import TMCMC
+from .._methods.auto.method import Auto
+from .._methods.warm_start import WarmStart
 from .._target.program import Model
-from .._target.target import Target
+from .._target.program_target import ProgramTarget
 from . import new_records
 from .criteria import mean_log_likelihood
-
-# Beyond this many standard deviations the system has changed, and the best mode may
-# lie far from the old posterior.
-_CHANGED = 5.0
 
 
 def update(
     model: Model,
     fit: xr.DataTree,
     *args: Any,
+    method: Any = DEFAULT_METHOD,
     seed: int = 0,
     progress: bool | None = None,
 ) -> xr.DataTree:
@@ -32,8 +29,10 @@ def update(
     Args:
         model: The program that was fitted.
         fit: Its result. With the same data again, a rough one such as `Laplace`'s is made
-            exact. Any other that has not converged is fitted afresh.
+            exact.
         *args: The model's arguments with all the data: the earlier samples and the new.
+        method: `Auto` climbs from the earlier draws as well as from its own starts, so it
+            finds a mode that only the new samples favour. Any other starts afresh.
         seed: The same seed gives the same result.
         progress: As in `fit`.
 
@@ -41,48 +40,27 @@ def update(
         A result like a fresh fit's. Its `attrs` add the `log_evidence_increment` that the
         new samples brought, the `expected_increment` for an unchanged system with its
         `expected_increment_sd`, and the `surprise`: the shortfall in those standard
-        deviations. A surprise above 4 or so marks a change. Only the mode that `fit` is
-        in is followed, unless the surprise is large: then a fresh fit is tried too.
+        deviations. A surprise above 4 or so marks a change.
     """
     draws = stored.read_draws(fit)
     args = new_records.in_fitted_units(args, new_records.counterparts(model, fit, args))
-    target = Target(model, args)
+    target = ProgramTarget(model, args)
     _check(fit, draws, target)
-    found = _follow(fit, draws, target, seed, progress)
+    method = as_method(method)
+    if isinstance(method, Auto):
+        values = {name: np.concatenate(x) for name, x in draws.items()}
+        count, rng = len(next(iter(values.values()))), np.random.default_rng(seed)
+        theta = target.program.unconstrain(values, count, rng)
+        resolution = stored.read_resolution(fit)
+        method = WarmStart(**vars(method), theta=theta, resolution=resolution)
     name = getattr(model, "__name__", "model")
+    found = _with_increment(fit, fit_target(target, name, method, seed, progress, None))
     alarms.warn_unconverged(name, found)
     alarms.warn_misfit(name, found)
     return found
 
 
-def _follow(
-    fit: xr.DataTree,
-    draws: dict[str, np.ndarray],
-    target: Target,
-    seed: int,
-    progress: bool | None,
-) -> xr.DataTree:
-    def run(name: str, method: Onwards | TMCMC) -> xr.DataTree:
-        return _with_increment(
-            fit, fit_target(target, name, method, seed, progress, None)
-        )
-
-    # Laplace's draws may fail only by not being Gaussian. Any other unconverged fit may
-    # sit in a false mode, which following it would pass off as the answer.
-    if not (fit.attrs["converged"] or fit.attrs["method"] == "Laplace"):
-        return run("refit", TMCMC())
-    count = fit["posterior"].sizes["chain"] * fit["posterior"].sizes["draw"]
-    values = {name: x.reshape(count, *x.shape[2:]) for name, x in draws.items()}
-    theta = target.program.unconstrain(values, count, np.random.default_rng(seed))
-    method = Onwards(theta, stored.read_resolution(fit))
-    new = run("update", method)
-    if new.attrs["converged"] and new.attrs["surprise"] < _CHANGED:
-        return new
-    fresh = run("refit", TMCMC())
-    return new if new.attrs["log_evidence"] > fresh.attrs["log_evidence"] else fresh
-
-
-def _check(fit: xr.DataTree, draws: dict[str, np.ndarray], target: Target) -> None:
+def _check(fit: xr.DataTree, draws: dict[str, np.ndarray], target: ProgramTarget) -> None:
     if "log_likelihood" not in fit.children:
         raise ValueError("update needs a fit by a method that has a likelihood.")
     latents = target.program.latents
@@ -97,7 +75,7 @@ def _check(fit: xr.DataTree, draws: dict[str, np.ndarray], target: Target) -> No
     if kept and now["data_digest"] and "observed_data" in fit.children:
         sites = fit["observed_data"].data_vars.values()
         old = np.concatenate([x.to_numpy().ravel() for x in sites])
-        new = np.concatenate([x.ravel() for x in target.survey.data.values()])
+        new = np.concatenate([x.ravel() for x in target.layout.data.values()])
         kept = np.isin(old[~np.isnan(old)], new).all()
     if not kept:
         raise ValueError(
@@ -116,7 +94,9 @@ def _with_increment(old: xr.DataTree, new: xr.DataTree) -> xr.DataTree:
     # The last term is the Monte Carlo error of the two mean log likelihoods.
     sd = np.sqrt(scatter * growth * (1 + growth) + new.attrs["parameters"] / 100)
     shortfall = mean_log_likelihood(old) * (1 + growth) - mean_log_likelihood(new)
-    increment = new.attrs["log_evidence"] - old.attrs.get("log_evidence", np.nan)
+    increment = new.attrs.get("log_evidence", np.nan) - old.attrs.get(
+        "log_evidence", np.nan
+    )
     new.attrs |= {
         "log_evidence_increment": increment,
         "expected_increment": increment + shortfall,

@@ -25,8 +25,10 @@ from .._dynamics.control import Resolution
 from .._methods.base import Info
 from .._runtime.files import replacing
 from .._target.forward import Forward
+from .._target.program_target import ProgramTarget
 from .._target.summary import summarise
-from .._target.target import SEGMENTS, Target
+from .._target.target import SEGMENTS
+from . import migration
 from .alarms import warn
 from .digests import arguments_digest, digest
 from .layout import FORMAT_VERSION
@@ -52,9 +54,12 @@ class Checkpoint:
     """The file at `path`, for one run: these models, data, method and seed."""
 
     def __init__(
-        self, path: str | os.PathLike[str], targets: Sequence[Target], settings: Any
+        self,
+        path: str | os.PathLike[str],
+        targets: Sequence[ProgramTarget],
+        settings: Any,
     ):
-        self.path = Path(path)
+        self.path, self._targets = Path(path), targets
         self._identity = {
             "data": [_data(target) for target in targets],
             "model": [_layout(target) for target in targets],
@@ -89,7 +94,7 @@ class Checkpoint:
         self._due = time.monotonic() + max(_SECONDS_BETWEEN_WRITES, 20 * spent)
 
     def save_last(self, snapshot: Snapshot) -> None:
-        """A run that has ended is worth more than its checkpoint."""
+        """A run that has ended, or been stopped, is worth more than its checkpoint."""
         try:
             self.save(snapshot, now=True)
         except OSError as error:
@@ -119,6 +124,8 @@ class Checkpoint:
             raise ValueError(
                 f"{self.path} has format {version}, from a newer jaxsysid. Upgrade."
             )
+        if version == 1:
+            identity = migration.identity(identity, self._identity)
         changed = [part for part, own in self._identity.items() if identity[part] != own]
         if not changed and not _same(behaviour, self._behaviour):
             changed = ["model"]
@@ -130,7 +137,10 @@ class Checkpoint:
                 "path, or delete it to start afresh."
             )
         with self._damage():
-            return Snapshot(*decode(header["snapshot"], arrays))
+            stored = header["snapshot"]
+            if version == 1:
+                stored = migration.snapshot(stored, arrays, self._targets)
+            return Snapshot(*decode(stored, arrays))
 
     @contextlib.contextmanager
     def _damage(self) -> Iterator[None]:
@@ -179,7 +189,7 @@ def claimed(location: Location) -> Iterator[None]:
         yield
 
 
-def _data(target: Target) -> str:
+def _data(target: ProgramTarget) -> str:
     """The data, whether they are arguments or the model closes over them."""
     program = target.program
     records = [
@@ -191,12 +201,12 @@ def _data(target: Target) -> str:
     return arguments_digest((program.args, records, list(program.data.values()))) + holds
 
 
-def _layout(target: Target) -> str:
+def _layout(target: ProgramTarget) -> str:
     shapes = {name: latent.shape for name, latent in target.program.latents.items()}
     return f"{shapes} {target.program.observed}"
 
 
-def _behaviour(target: Target) -> np.ndarray:
+def _behaviour(target: ProgramTarget) -> np.ndarray:
     """What the program computes at a few points, which any real edit changes."""
     program, spent = target.program, target.simulations
     rng = np.random.default_rng(0)
@@ -209,7 +219,7 @@ def _behaviour(target: Target) -> np.ndarray:
     else:
         edges = np.geomspace(1, target.length, SEGMENTS).round().astype(int).tolist()
         parts.append(target.evaluate(target.draw_prior(rng, _PROBES), _FINE, edges))
-    target.simulations = spent
+    target.budget.spent = spent
     return np.concatenate([np.ravel(part) for part in parts])
 
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from .._target.target import Target
+from .._target.program_target import ProgramTarget
 
 
 def digest(*arrays: Any) -> str:
@@ -34,14 +34,14 @@ def arguments_digest(args: Any) -> str:
     return digest(*map(np.real, numbers), *imaginary, *tables)
 
 
-def scored_data(target: Target) -> dict[str, Any]:
+def scored_data(target: ProgramTarget) -> dict[str, Any]:
     """How many samples a model scores, and a digest of them if they are plain data."""
-    program, survey = target.program, target.survey
+    program, observations = target.program, target.layout
     sites = [name for name in program.observed if name not in program.factors]
-    known = sites and all(name in survey.data for name in sites)
-    values = np.concatenate([x.ravel() for x in survey.data.values()] or [[]])
+    known = sites and all(name in observations.data for name in sites)
+    values = np.concatenate([x.ravel() for x in observations.data.values()] or [[]])
     values = np.sort(values[~np.isnan(values)])
-    terms = sum(int(survey.scored[name].sum()) for name in sites or program.factors)
+    terms = sum(int(observations.scored[name].sum()) for name in sites or program.factors)
     return {
         "observations": len(values) if known else terms,
         "data_digest": digest(values) if known else "",

@@ -7,18 +7,24 @@ import numpy as np
 import xarray as xr
 from numpyro.infer.mcmc import MCMCKernel
 
-from .._methods.base import AbstractJointMethod, AbstractMethod, AbstractRun, Candidates
+from .._methods.auto.method import Auto
+from .._methods.base import (
+    AbstractJointMethod,
+    AbstractMethod,
+    AbstractRun,
+    Candidates,
+    Choice,
+)
 from .._methods.chains.foreign import NumpyroKernel
-from .._methods.tmcmc import TMCMC
 from .._target.program import Model
-from .._target.target import Target
+from .._target.program_target import ProgramTarget
 from . import alarms
 from .checkpoint import Location
-from .loop import run
+from .loop import Run
 from .progress import Progress
 from .report import report
 
-DEFAULT_METHOD = TMCMC()
+DEFAULT_METHOD = Auto()
 
 
 def fit(
@@ -34,9 +40,10 @@ def fit(
     Args:
         model: A numpyro program with continuous latent sites and proper priors.
         *args: Its arguments, usually a `Record`.
-        method: How to infer, such as `TMCMC()` or `NUTS()`, or a numpyro kernel class.
+        method: How to infer, such as `Auto()` or `NUTS()`, or a numpyro kernel class.
         seed: The same seed gives the same result.
-        progress: Whether to show a bar; by default only in a terminal or a notebook.
+        progress: Whether to show it, with the time left; by default only in a terminal
+            or a notebook. A redirected log gets plain lines.
         checkpoint: A file that keeps the run's state. Calling `fit` again resumes from
             it, to the result that an unbroken run would give.
 
@@ -47,7 +54,7 @@ def fit(
         does not fit warns too.
     """
     name = getattr(model, "__name__", "model")
-    target = Target(model, args)
+    target = ProgramTarget(model, args)
     found = fit_target(target, name, as_method(method), seed, progress, checkpoint)
     alarms.warn_unconverged(name, found)
     alarms.warn_misfit(name, found)
@@ -55,7 +62,7 @@ def fit(
 
 
 def fit_target(
-    target: Target,
+    target: ProgramTarget,
     name: str,
     method: AbstractMethod[Any] | AbstractJointMethod[Any],
     seed: int,
@@ -63,15 +70,22 @@ def fit_target(
     checkpoint: Location,
 ) -> xr.DataTree:
     """As `fit`, but it leaves the warnings to its caller."""
-    bar = Progress(name, progress)
-    if isinstance(method, AbstractJointMethod):
-        choice, history = run(
-            method, Candidates((name,), (target,), np.ones(1)), seed, bar, checkpoint
-        )
-        outcome = choice.outcomes[0]
-    else:
-        outcome, history = run(method, target, seed, bar, checkpoint)
-    return report(target, outcome, history, method=type(method).__name__, seed=seed)
+    joint = isinstance(method, AbstractJointMethod)
+    problem = Candidates((name,), (target,), np.ones(1)) if joint else target
+    run = Run(method, problem, seed, Progress(name, progress), checkpoint)
+    run.proceed()
+    return results(run)[0]
+
+
+def results(run: Run) -> list[xr.DataTree]:
+    """Those of a finished run, one for each of its models."""
+    found, history = run.result
+    outcomes = found.outcomes if isinstance(found, Choice) else [found]
+    with run.within_budgets():
+        return [
+            report(target, outcome, history, method=run.method.name, seed=run.seed)
+            for target, outcome in zip(run.targets, outcomes, strict=True)
+        ]
 
 
 def as_method(method: Any) -> AbstractMethod[Any] | AbstractJointMethod[Any]:
@@ -83,7 +97,7 @@ def as_method(method: Any) -> AbstractMethod[Any] | AbstractJointMethod[Any]:
         return NumpyroKernel(kernel=method)
     if not isinstance(method, AbstractMethod | AbstractJointMethod):
         raise TypeError(
-            "method must be a method such as jaxsysid.TMCMC(), or a numpyro kernel class "
+            "method must be a method such as jaxsysid.Auto(), or a numpyro kernel class "
             f"such as numpyro.infer.NUTS, not {method!r}."
         )
     return method

@@ -1,14 +1,86 @@
 """What format 1 stored, in the terms of the present one."""
 
 import json
+import re
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import xarray as xr
 
+from .._methods.auto.policy import POLICY
+from .._methods.auto.search import along_record
 from .._records.record import Record
+from .._target.target import Target
 from .layout import suffix
+from .storage import decode, encode
 
 # The only cause for which format 1 set `misfit`.
 MISFIT = "parts of the record call for different parameters"
+
+# Format 1 stored values under the names of their classes.
+_TAGS = {
+    "Bend": "transport map",
+    "Chains": "chains",
+    "Choice": "choice",
+    "Climb": "climb",
+    "Cloud": "particles",
+    "Descent": "abc descent",
+    "Heap": "abc heap",
+    "Heaps": "abc heaps",
+    "Ladder": "abc ladder",
+    "Mixture": "mixture",
+    "Nest": "nest",
+    "Outcome": "outcome",
+    "Particles": "abc particles",
+    "Peak": "noise peak",
+    "Pilots": "pilots",
+    "Population": "abc population",
+    "Resolution": "resolution",
+    "Standing": "abc standing",
+    "Tuning": "tuning",
+    "Walkers": "jump chains",
+}
+_FIELDS = {"bend": "transport", "drift": "pcn", "scouted": "piloted"}
+# Its settings of `fit` by default, and of the posteriors of `identify`.
+_DEFAULTS = re.compile(
+    r"method=(TMCMC, particles=None, populations=4, anneal=auto, ess=0.4, draws=500"
+    r"|Onwards.*)(?P<seed>, seed=\d+)"
+)
+
+
+def identity(stored: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """A call that left the method to its default is still the same call."""
+    default, settings = _DEFAULTS.fullmatch(stored["settings"]), own["settings"]
+    same = default and re.fullmatch(
+        f"method=Auto, draws=500.*{default['seed']}", settings
+    )
+    return stored | {"settings": settings} if same else stored
+
+
+def snapshot(item: Any, arrays: dict[str, np.ndarray], targets: Sequence[Target]) -> Any:
+    """The encoded state of a checkpoint. Any new arrays join `arrays`."""
+    if isinstance(item, list):
+        return [snapshot(value, arrays, targets) for value in item]
+    if not isinstance(item, dict) or "class" not in item:
+        return item
+    kind, fields = item["class"], item["fields"]
+    if kind in ("Search", "Nearby"):
+        return encode(_search(fields, arrays, targets[0]), arrays)
+    targets = targets[len(fields["done"]) :] if kind == "Pilots" else targets
+    renamed = {_FIELDS.get(n, n): snapshot(x, arrays, targets) for n, x in fields.items()}
+    return {"tag": _TAGS[kind], "fields": renamed}
+
+
+def _search(fields: dict[str, Any], arrays: dict[str, np.ndarray], target: Target) -> Any:
+    """Populations may have lost a mode, so a search starts that climbs from them too."""
+    run = fields["current"]["fields"] if "current" in fields else fields
+    clouds = [run["cloud"]["fields"] if "cloud" in run else run]
+    clouds += [finisher["fields"] for finisher in fields.get("finishers", ())]
+    theta = [decode(x["theta"], arrays)[..., : POLICY.beam, :] for x in clouds]
+    reserve = np.concatenate([x.reshape(-1, target.dimension) for x in theta])
+    resolution = decode(snapshot(run["resolution"], arrays, ()), arrays)
+    return along_record(target, resolution).replace(reserve=reserve)
 
 
 def records_of(fit: xr.DataTree) -> list[Record]:

@@ -9,22 +9,25 @@ import numpy as np
 import xarray as xr
 
 from .._methods.base import Info, Outcome
-from .._methods.parts.peak import point_likelihoods
+from .._methods.surfaces import summit
 from .._runtime.files import own_version
 from .._runtime.threads import one_blas_thread
+from .._target.budget import Stop
 from .._target.forward import Forward
 from .._target.program import records_in
+from .._target.program_target import ProgramTarget
 from .._target.summary import Summary, summarise
-from .._target.target import Target
-from . import alarms, digests, layout, migration, misfit
+from . import alarms, digests, layout, misfit
 from .layout import DRAWS, draws_group, scored_group, stored_name
 
 _PRIOR_DRAWS = 2000
+# For the criteria, the top of the likelihood need be known only to this many nats.
+_TOP_STEPS, _TOP_TOLERANCE = 20, 1e-4
 
 
 @one_blas_thread()
 def report(
-    target: Target, outcome: Outcome, history: Sequence[Info], **attrs: Any
+    target: ProgramTarget, outcome: Outcome, history: Sequence[Info], **attrs: Any
 ) -> xr.DataTree:
     """The result of a run: a plain DataTree in arviz's layout."""
     program, resolution = target.program, outcome.resolution
@@ -46,14 +49,13 @@ def report(
         with _sparing("pointwise terms"):
             _add_pointwise(tree, target, outcome, summary)
         with _sparing("peak likelihood"):
-            tree.attrs |= point_likelihoods(target, outcome, summary.log_likelihood)
-            failed = np.isinf(target.prior_likelihoods(resolution))
-            tree.attrs["failed_share"] = float(failed.mean())
+            _add_likelihoods(tree, target, outcome, summary.log_likelihood.ravel())
         with _sparing("checks of its fit"):
-            causes = [migration.MISFIT] * int(outcome.attrs.get("misfit", 0))
+            causes = []
             if not outcome.failure:
-                causes = misfit.residual_causes(tree, program) or causes
-                causes = misfit.bound_causes(summary, prior, program) + causes
+                causes += misfit.bound_causes(summary, prior, program)
+            if not outcome.failure or "log_evidence_bound" in outcome.attrs:
+                causes += misfit.residual_causes(tree, program)
             tree.attrs |= {"misfit": int(bool(causes)), "misfit_cause": "; ".join(causes)}
     tree.attrs["simulations"] = round(target.simulations)
     return tree
@@ -80,24 +82,41 @@ def _sample_stats(outcome: Outcome, summary: Summary) -> dict[str, np.ndarray]:
     return {**outcome.sample_stats, **densities}
 
 
-def _add_data(tree: xr.DataTree, target: Target, summary: Summary) -> None:
-    program, survey = target.program, target.survey
+def _add_likelihoods(
+    tree: xr.DataTree, target: ProgramTarget, outcome: Outcome, of_draws: np.ndarray
+) -> None:
+    """At the top and at the posterior mean, for the criteria; and over the prior."""
+    theta, resolution = np.concatenate(outcome.theta), outcome.resolution
+    best = np.argmax(np.nan_to_num(of_draws, nan=-np.inf))
+    attrs = tree.attrs
+    attrs["max_log_likelihood"] = float(of_draws[best])
+    attrs["log_likelihood_at_mean"] = attrs["failed_share"] = np.nan
+    with contextlib.suppress(Stop):
+        at_mean = target.evaluate(theta.mean(0, keepdims=True), resolution)
+        attrs["log_likelihood_at_mean"] = float(at_mean[0, 1])
+        top = summit(target, resolution, theta[best], False, _TOP_STEPS, _TOP_TOLERANCE)
+        attrs["max_log_likelihood"] = max(top[1], attrs["max_log_likelihood"])
+        attrs["failed_share"] = target.failed_share(resolution)
+
+
+def _add_data(tree: xr.DataTree, target: ProgramTarget, summary: Summary) -> None:
+    program, observations = target.program, target.layout
     given = records_in(program.args)
     # A record that was passed into a user's `jit` is no longer at hand.
     simulated = [x for x in program.records if isinstance(x.t, np.ndarray)]
-    paired = survey.scored if summary.terms and summary.block == 1 else {}
+    paired = observations.scored if summary.terms and summary.block == 1 else {}
     _add(
         tree,
-        observed_data=scored_group(survey.data, paired),
+        observed_data=scored_group(observations.data, paired),
         constant_data=layout.inputs_group(simulated or given),
         records=layout.records_group(given),
     )
 
 
 def _add_pointwise(
-    tree: xr.DataTree, target: Target, outcome: Outcome, summary: Summary
+    tree: xr.DataTree, target: ProgramTarget, outcome: Outcome, summary: Summary
 ) -> None:
-    scored = target.survey.scored
+    scored = target.layout.scored
     terms = {name: x for name, x in summary.terms.items() if scored[name].any()}
     likelihood = scored_group(terms, scored if summary.block == 1 else {}, DRAWS)
     if summary.block > 1:
@@ -119,20 +138,22 @@ def _add_pointwise(
         _add(tree, posterior_predictive=scored_group(replicas, scored, DRAWS))
 
 
-def _replicas(target: Target, outcome: Outcome, summary: Summary) -> dict[str, Any]:
+def _replicas(
+    target: ProgramTarget, outcome: Outcome, summary: Summary
+) -> dict[str, Any]:
     """A draw of each sample given the earlier ones, as its log likelihood term has it."""
     found, shape = dict(summary.replicas), outcome.theta.shape[:2]
-    if target.survey.data.keys() - found.keys():
+    if target.layout.data.keys() - found.keys():
         count, program = shape[0] * shape[1], target.program
         values = {name: np.concatenate(summary.values[name]) for name in program.latents}
         # A distribution of the user's own need not be able to sample.
         with contextlib.suppress(NotImplementedError):
             forward = Forward(program, values, count, np.random.default_rng(0))
             found = forward(outcome.resolution, np.arange(count).reshape(shape)) | found
-    return {name: found[name] for name in target.survey.data if name in found}
+    return {name: found[name] for name in target.layout.data if name in found}
 
 
-def _points_group(target: Target, outcome: Outcome) -> xr.Dataset:
+def _points_group(target: ProgramTarget, outcome: Outcome) -> xr.Dataset:
     if not outcome.points:
         return xr.Dataset()
     theta = np.stack(list(outcome.points.values()))
@@ -150,7 +171,7 @@ def _history_group(history: Sequence[Info]) -> xr.Dataset:
     return layout.group(columns, ["stage"])
 
 
-def _attrs(target: Target, outcome: Outcome, summary: Summary) -> dict[str, Any]:
+def _attrs(target: ProgramTarget, outcome: Outcome, summary: Summary) -> dict[str, Any]:
     """Only numbers and strings, since netCDF holds nothing else."""
     program = target.program
     sites = [name for name in program.observed if name not in program.factors]

@@ -8,9 +8,10 @@ import numpy as np
 
 from .._dynamics.control import Resolution
 from .._methods.base import Value
-from .._target.bend import Bend
+from .._numerics.transport import TransportMap
 
-_RECORDS = {kind.__name__: kind for kind in (Resolution, Bend)}
+# Named tuples, which JAX takes apart too, by their tags.
+_TUPLES = {Resolution: "resolution", TransportMap: "transport map"}
 
 
 def encode(item: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -22,9 +23,9 @@ def encode(item: Any, arrays: dict[str, np.ndarray]) -> Any:
     if item is None or isinstance(item, bool | int | float | str):
         return item
     if isinstance(item, Value):
-        names = [field.name for field in dataclasses.fields(item)]  # pyright: ignore
-    elif type(item) in _RECORDS.values():
-        names = item._fields
+        tag, names = item.tag, [x.name for x in dataclasses.fields(item)]  # pyright: ignore
+    elif type(item) in _TUPLES:
+        tag, names = _TUPLES[type(item)], item._fields
     elif isinstance(item, Mapping):
         return {"mapping": {key: encode(value, arrays) for key, value in item.items()}}
     elif type(item) in (tuple, list):
@@ -32,7 +33,7 @@ def encode(item: Any, arrays: dict[str, np.ndarray]) -> Any:
     else:
         raise TypeError(f"A checkpoint cannot hold a {type(item).__name__}.")
     fields = {name: encode(getattr(item, name), arrays) for name in names}
-    return {"class": type(item).__name__, "fields": fields}
+    return {"tag": tag, "fields": fields}
 
 
 def decode(item: Any, arrays: Mapping[str, np.ndarray]) -> Any:
@@ -46,5 +47,5 @@ def decode(item: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         return arrays[item["scalar"]][()]
     if "mapping" in item:
         return {key: decode(value, arrays) for key, value in item["mapping"].items()}
-    kind = (Value.classes | _RECORDS)[item["class"]]
+    kind = (Value.by_tag | {tag: kind for kind, tag in _TUPLES.items()})[item["tag"]]
     return kind(**{name: decode(x, arrays) for name, x in item["fields"].items()})

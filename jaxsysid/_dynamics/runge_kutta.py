@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from . import hardware
+from .._runtime import hardware
 
 type State = tuple[Array, ...]
 # The rate of the state at a fraction of the way through one sample interval.

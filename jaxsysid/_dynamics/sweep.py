@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from . import hardware
+from .._runtime import hardware
 from .control import Horizon
 from .state import PyTree
 

@@ -2,27 +2,44 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._dynamics.control import Resolution
+from .._numerics import weights
+from .._numerics.agreement import agrees
 from .._target.target import Target
-from .base import Info, Outcome, Rng, check_kind
-from .parts import populations, verdict, weights
-from .parts.level import Level
-from .parts.moves import Cloud
-from .parts.populations import Populations
-from .parts.search import AbstractSearch
-from .parts.verdict import Finisher
+from . import pilot
+from .auto import engine
+from .auto.policy import POLICY
+from .base import Info, Outcome, Rng, Value, check_kind, thinned
+from .pilot import Piloting
+from .smc import step as smc
+from .smc.diagnostics import by_moves
+from .smc.kernels import Particles
+from .smc.paths import Advance, DataTempering, Tempering
+from .smc.step import Replicates
+from .tempering import AbstractTempering, describe
 
 
-class Annealing(AbstractSearch):
+class Cooling(Value, tag="cooling"):
+    """The chains, and the pilot's outcome, which they are checked against."""
+
+    replicates: Replicates
+    pilot: Outcome
+
+
+type State = Piloting | Cooling
+
+
+class Annealing(AbstractTempering[State]):
     """Simulated annealing (Green and Worden, section 3c), with many chains at once.
 
     Every chain takes Metropolis moves while the target cools from the prior to the
     posterior. Unlike in `TMCMC`, no chain is ever copied or dropped, and there is no
     evidence. The chains learn their proposals from each other, which is how one leaves
-    a local trap. The other arguments are those of `TMCMC`.
+    a local trap. If they end anywhere but where a pilot run did, they start again from
+    there, and `attrs["restarted"]` is 1. The other arguments are those of `TMCMC`.
 
     Attributes:
         schedule: Increasing numbers that end at 1: exponents on the likelihood, or
@@ -49,41 +66,72 @@ class Annealing(AbstractSearch):
                 f"schedule must increase from 0 up to 1, not {self.schedule}."
             )
 
-    def stage(
-        self, target: Target, state: Populations, rng: Rng, ess: float
-    ) -> tuple[Populations, Info]:
-        if self.schedule is None or state.path != self.first_path:
-            state, log_weights = populations.next_level(target, state, ess)
-        else:
-            shares = [share for share in self.schedule[:-1] if share > 0] + [1.0]
-            state, log_weights = _scheduled(target, state, shares[state.stages])
-        evaluate = state.evaluator(target)
-        state, info = populations.resample_and_move(
-            rng, state, log_weights, evaluate, resample=False
+    def begin(self, problem: Target, rng: Rng) -> State:
+        return pilot.start(problem, rng)
+
+    def step(
+        self, problem: Target, state: State, rng: Rng
+    ) -> tuple[State | Outcome, Info]:
+        if not isinstance(state, Cooling):
+
+            def start(found: Outcome) -> Cooling:
+                return Cooling(self.from_prior(problem, found.resolution, rng), found)
+
+            # The history is that of the schedule alone.
+            found, info = pilot.step(problem, state, rng, start)
+            return found, {key: info[key] for key in info.keys() & {"progress"}}
+        run, resolution = state.replicates, state.pilot.resolution
+        path = DataTempering(problem, resolution)
+        endless = self.schedule is None and run.stages >= POLICY.most_stages
+        if run.ended(path) or endless:
+            return self._conclude(problem, state, rng), {}
+        if self.schedule is not None:
+            share = [*(x for x in self.schedule[:-1] if x > 0), 1.0][run.stages]
+            path = _Scheduled(problem, resolution, share, self.anneal == "likelihood")
+        run, info = smc.step(rng, run, path, self.ess, resample=False)
+        return state.replace(replicates=run), {
+            **describe(problem, run, resolution),
+            **info,
+        }
+
+    def stop(self, problem: Target, state: State | None, rng: Rng, cause: str) -> Outcome:
+        if isinstance(state, Cooling):
+            return thinned(problem, state.pilot, rng, cause)
+        return engine.stop(problem, state, rng, cause, self.shape)
+
+    def _conclude(self, target: Target, state: Cooling, rng: Rng) -> Outcome:
+        theta, resolution = state.replicates.particles.theta, state.pilot.resolution
+        reference = np.concatenate(state.pilot.theta)
+        outcome = by_moves(target, rng, theta, resolution, self.draws)
+        lost = outcome.failure or not agrees(
+            np.concatenate(outcome.theta),
+            reference,
+            0.05 + 2 / np.sqrt(outcome.theta[..., 0].size),
         )
-        return populations.close_stage(target, state, info)
-
-    def finish(
-        self, target: Target, rng: Rng, leaders: list[Finisher], resolution: Resolution
-    ) -> Outcome:
-        shape = self.populations, self.draws
-        return verdict.by_moves(target, rng, leaders, resolution, shape)
+        if lost := bool(lost and not state.pilot.failure):
+            theta = rng.choice(reference, theta.shape[:2])
+            outcome = by_moves(target, rng, theta, resolution, self.draws)
+        outcome = outcome.replace(attrs={"restarted": int(lost)})
+        return pilot.with_doubts(outcome, state.pilot)
 
 
-def _scheduled(
-    target: Target, state: Populations, share: float
-) -> tuple[Populations, np.ndarray]:
-    """The chains at a given share of the likelihood, and their change in log density."""
-    if share == 1:
-        level = Level(target.length, target.length)
-    elif state.path == "data":
-        whole = math.floor(share * target.length)
-        level = Level(whole, whole + 1, share * target.length - whole)
-    else:
-        level = Level(0, target.length, share)
-    before = state.level.score(state.cloud.values)
-    state = state.replace(level=level, stages=state.stages + 1)
-    cloud = Cloud(state.cloud.theta, state.evaluator(target)(state.cloud.theta))
-    return state.replace(cloud=cloud), weights.difference(
-        level.score(cloud.values), before
-    )
+@dataclass(frozen=True)
+class _Scheduled(DataTempering):
+    """One step to a given `share` of the record, or of its likelihood's exponent."""
+
+    share: float
+    by_exponent: bool
+
+    def advance(
+        self, tempering: Tempering, particles: Particles, watched: np.ndarray, ess: float
+    ) -> Advance:
+        whole = math.floor(self.share * self.length)
+        if self.share == 1:
+            goal = Tempering(whole, whole)
+        elif self.by_exponent:
+            goal = Tempering(0, self.length, self.share)
+        else:
+            goal = Tempering(whole, whole + 1, self.share * self.length - whole)
+        values = self.evaluator(goal)(particles.theta)
+        change = weights.difference(goal.score(values), tempering.score(particles.values))
+        return goal, Particles(particles.theta, values), change

@@ -2,47 +2,34 @@
 
 A method is a frozen value with pure `begin` and `step`. Particles live in NumPy arrays
 between evaluations: their bookkeeping is a small part of the cost, needs no
-compilation, and is what a checkpoint stores. All simulation runs in JAX, in `Target`.
+compilation, and is what a checkpoint stores. All simulation runs in JAX, in the target.
 """
 
 import abc
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import numpy as np
 
 from .._dynamics.control import Resolution
+from .._numerics.placement import Rng as Rng
+from .._runtime.values import Value as Value
+from .._target.program_target import ProgramTarget
 from .._target.target import Target
 
-type Rng = np.random.Generator
 # One row of a run's history. Rows may differ in their keys.
 type Info = Mapping[str, float | np.ndarray]
 
 # The chains of a result, unless a method has its own, and the draws in each.
 CHAINS, DRAWS = 4, 500
+# Draws that have not converged only sketch the posterior, and time may be up.
+_STOPPED_DRAWS = 256
 
 
-@dataclass_transform(frozen_default=True)
-class Value:
-    """A frozen dataclass that a checkpoint can hold.
-
-    Its fields are arrays, numbers, strings, `None`, other values, or tuples of these.
-    """
-
-    classes: ClassVar[dict[str, type["Value"]]] = {}
-
-    def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, eq=False)(cls)
-        Value.classes[cls.__name__] = cls
-
-    def replace(self, **changes: Any) -> Self:
-        return replace(self, **changes)  # pyright: ignore[reportArgumentType]
-
-
-class Outcome(Value):
+class Outcome(Value, tag="outcome"):
     """What a method found.
 
     Attributes:
@@ -72,7 +59,7 @@ class Candidates(NamedTuple):
     """Several models of the same data, with their prior probabilities."""
 
     names: tuple[str, ...]
-    targets: tuple[Target, ...]
+    targets: tuple[ProgramTarget, ...]
     prior: np.ndarray
 
     @property
@@ -80,7 +67,7 @@ class Candidates(NamedTuple):
         return sum(target.simulations for target in self.targets)
 
 
-class Choice(Value):
+class Choice(Value, tag="choice"):
     """What a joint method found: the models' probabilities, and each one's posterior."""
 
     outcomes: tuple[Outcome, ...]
@@ -105,15 +92,57 @@ class AbstractRun[Problem, State, Result](eqx.Module):
         from 0 to 1, moves the progress bar.
         """
 
+    @property
+    def name(self) -> str:
+        """What results and checkpoints call it."""
+        return type(self).__name__
 
-class AbstractMethod[State](AbstractRun[Target, State, Outcome]):
-    """A method for one model."""
+
+class AbstractMethod[State](AbstractRun[ProgramTarget, State, Outcome]):
+    """A method for one model.
+
+    The driver holds it to any `max_simulations` and `max_seconds` that it has.
+    """
 
     gives_evidence: ClassVar[bool] = False
+
+    def stop(
+        self, problem: ProgramTarget, state: State | None, rng: Rng, cause: str
+    ) -> Outcome:
+        """What there is to show when a budget ends the run after `state`."""
+        return from_prior(problem, rng, cause, (CHAINS, DRAWS))
+
+    def ceiling(self, state: State) -> float:
+        """The highest log likelihood, which no evidence passes; NaN until it is known."""
+        return np.nan
 
 
 class AbstractJointMethod[State](AbstractRun[Candidates, State, Choice]):
     """A method that samples over several models at once. `fit` gives it one."""
+
+
+def few_draws(target: Target, shape: tuple[int, int]) -> int:
+    """How many distinct draws a stopped run can afford to have described."""
+    left = target.budget.limit - target.budget.spent
+    return int(np.clip(0.8 * left, 1, min(shape[0] * shape[1], _STOPPED_DRAWS)))
+
+
+def from_prior(target: Target, rng: Rng, cause: str, shape: tuple[int, int]) -> Outcome:
+    """The outcome of a run that was stopped before it had learnt anything."""
+    theta = target.draw_prior(rng, few_draws(target, shape))
+    theta = np.resize(theta, (*shape, target.dimension))
+    return Outcome(theta, Resolution(), cause, np.nan, np.nan)
+
+
+def thinned(target: Target, outcome: Outcome, rng: Rng, cause: str) -> Outcome:
+    """An outcome that a budget cut short, with no more draws than it allows."""
+    chains, draws = outcome.theta.shape[:2]
+    kept = rng.permutation(draws)[: max(few_draws(target, (chains, draws)) // chains, 1)]
+    kept = np.sort(np.resize(kept, draws))
+    stats = {name: x[:, kept] for name, x in outcome.sample_stats.items()}
+    return outcome.replace(
+        theta=outcome.theta[:, kept], failure=cause, sample_stats=stats
+    )
 
 
 def check_count(name: str, value: Any, least: int = 1, optional: bool = False) -> None:

@@ -12,10 +12,12 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
 from .._dynamics.control import Resolution
+from .._numerics import weights
+from .._numerics.mixture import Mixture
 from .._runtime.compilation import jit
 from .._target import sites
+from .._target.program_target import ProgramTarget
 from .._target.staging import Staged
-from .._target.target import Target
 from .base import (
     CHAINS,
     DRAWS,
@@ -27,14 +29,13 @@ from .base import (
     check_count,
     check_kind,
 )
-from .parts import importance, weights
-from .parts.mixture import Mixture
+from .smc import evidence
 
 # Importance sampling gives up at this many times the effective size that is wanted.
 _MOST_WASTE = 40
 
 
-class Peak(Value):
+class Peak(Value, tag="noise peak"):
     """Laplace's approximation for the parameters beside the weights."""
 
     proposal: Mixture
@@ -65,7 +66,7 @@ class Conjugate(AbstractMethod[Peak]):
         check_count("draws", self.draws)
         check_kind("site", self.site, str | None, "the name of a site")
 
-    def begin(self, problem: Target, rng: Rng) -> Peak:
+    def begin(self, problem: ProgramTarget, rng: Rng) -> Peak:
         regression = _Regression(problem, self.site)
         start = np.median(problem.draw_prior(rng, 256), 0)[regression.others]
         regression.check(rng, start)
@@ -80,7 +81,9 @@ class Conjugate(AbstractMethod[Peak]):
         peak = minimize(loss, start, method="COBYQA", options=options).x
         return Peak(Mixture(np.ones(1), peak[None], _spread(loss, peak)[None]))
 
-    def step(self, problem: Target, state: Peak, rng: Rng) -> tuple[Peak | Outcome, Info]:
+    def step(
+        self, problem: ProgramTarget, state: Peak, rng: Rng
+    ) -> tuple[Peak | Outcome, Info]:
         regression, proposal = _Regression(problem, self.site), state.proposal
         if not proposal.dimension:
             exact = regression.solve(np.zeros(0))
@@ -92,7 +95,7 @@ class Conjugate(AbstractMethod[Peak]):
             return np.array([regression.solve(row).log_marginal for row in others])
 
         wanted, rough = self.effective_size, proposal.sample(rng, 256)
-        found = importance.estimate(
+        found, _ = evidence.estimate(
             rng, log_marginal, rough, wanted, most=_MOST_WASTE * wanted
         )
         regression.check(rng, found.theta[np.argmax(found.log_weights)])
@@ -105,11 +108,11 @@ class Conjugate(AbstractMethod[Peak]):
         if size < wanted:
             failure = (
                 f"the parameters beside {regression.site!r} have only {size:.0f} "
-                "effective draws. Narrow their priors, or use TMCMC"
+                "effective draws. Narrow their priors, or use Auto"
             )
         shaped = rng.permutation(theta).reshape(CHAINS, self.draws, -1)
-        evidence = found.log_evidence, found.standard_error
-        return Outcome(shaped, Resolution(), failure, *evidence, found.attrs), {}
+        weighed = found.log_evidence, found.standard_error
+        return Outcome(shaped, Resolution(), failure, *weighed, found.attrs), {}
 
 
 class _Posterior(NamedTuple):
@@ -132,9 +135,9 @@ class _Posterior(NamedTuple):
 class _Regression:
     """A program as a linear regression, for each value of its other parameters."""
 
-    def __init__(self, target: Target, site: str | None):
+    def __init__(self, target: ProgramTarget, site: str | None):
         program, latents = target.program, target.program.latents
-        self.target, self.scored = target, target.survey.scored
+        self.target, self.scored = target, target.layout.scored
         self.site = site or max(latents, key=lambda name: np.prod(latents[name].shape))
         if self.site not in latents:
             raise ValueError(f"site must be one of {list(latents)}, not {site!r}.")
@@ -148,7 +151,7 @@ class _Regression:
     def solve(self, others: np.ndarray) -> _Posterior:
         theta = np.zeros(self.target.dimension)
         theta[self.others] = others
-        self.target.simulations += 1
+        self.target.budget.count(1)
         system, centre, scale, constant = jax.device_get(_run(self.staged, theta))
         if not (np.isfinite(system).all() and np.isfinite(constant)):
             return _Posterior(-np.inf, theta, self.columns, np.eye(len(centre)))
@@ -204,7 +207,7 @@ class _Regression:
     def _refusal(self, reason: str) -> ValueError:
         return ValueError(
             f"Conjugate needs normal observations, linear in {self.site!r}, and a "
-            f"normal prior on it, but {reason}. Use TMCMC, Laplace or NUTS."
+            f"normal prior on it, but {reason}. Use Auto, Laplace or NUTS."
         )
 
 

@@ -1,32 +1,35 @@
 """Laplace's approximation."""
 
-from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optimistix as optx
 from jax import Array
 
 from .._dynamics.control import Resolution
+from .._numerics.agreement import agrees
+from .._numerics.gauss_newton import climb
+from .._numerics.mixture import Mixture
+from .._numerics.quadratic import triangular
 from .._runtime.compilation import jit
 from .._target import gradient
 from .._target.gradient import GRADIENT_COST, Density
-from .._target.target import Target
+from .._target.program_target import ProgramTarget
+from . import pilot
+from . import resolution as resolutions
+from .auto.policy import POLICY
 from .base import CHAINS, DRAWS, AbstractMethod, Info, Outcome, Rng, Value, check_count
-from .parts import importance, mixture, pilot, refinement, verdict
-from .parts.agreement import agrees
-from .parts.quadratic import triangular
-from .parts.search import Search
+from .pilot import Piloting
+from .smc import evidence
+from .surfaces import EXACT, posterior, summit
 
 _MOST_ROUNDS = 12
 # In posterior standard deviations: wide enough to step over a kink in the field.
 _DIFFERENCE = 0.05
 
 
-class Climb(Value):
+class Climb(Value, tag="climb"):
     """The best point so far, the posterior's shape there, and the pilot's outcome."""
 
     centre: np.ndarray
@@ -36,11 +39,11 @@ class Climb(Value):
     rounds: int = 0
 
 
-class Laplace(AbstractMethod[Search | Climb]):
+class Laplace(AbstractMethod[Piloting | Climb]):
     """The posterior as a Gaussian at its mode, and the evidence that follows from it.
 
-    A pilot run lengthens the record to find the true mode, and optimistix then climbs to
-    its top. The Gaussian is in the unconstrained parameters, so draws respect the
+    A pilot run of `Auto` finds the highest mode, and the exact curvature at its top
+    gives the Gaussian. That is in the unconstrained parameters, so draws respect the
     priors' bounds. `log_evidence_se` is the distance from an importance-sampling
     estimate, and a posterior that is far from Gaussian counts as not converged. The
     result's `point_estimates` hold the MAP and the maximum-likelihood values.
@@ -59,25 +62,25 @@ class Laplace(AbstractMethod[Search | Climb]):
         check_count("draws", self.draws)
         pilot.check_start(self.init)
 
-    def begin(self, problem: Target, rng: Rng) -> Search | Climb:
+    def begin(self, problem: ProgramTarget, rng: Rng) -> Piloting | Climb:
         if self.init is None:
             return pilot.start(problem, rng)
         theta = pilot.given_points(problem, self.init, 1, rng)[0]
-        return Climb(
-            theta, pilot.cautious_factor(problem, rng), pilot.FIRST_RESOLUTION, None
-        )
+        return Climb(theta, np.diag(problem.prior_scale), pilot.FIRST_RESOLUTION, None)
 
     def step(
-        self, problem: Target, state: Search | Climb, rng: Rng
-    ) -> tuple[Search | Climb | Outcome, Info]:
-        if isinstance(state, Search):
+        self, problem: ProgramTarget, state: Piloting | Climb, rng: Rng
+    ) -> tuple[Piloting | Climb | Outcome, Info]:
+        if isinstance(state, Piloting):
             return pilot.step(problem, state, rng, partial(_from_pilot, problem))
-        density = gradient.density(problem, state.resolution, state.centre, state.factor)
-        top, height = _climb(problem, density)
-        density = replace(density, centre=top)
+        surface = posterior(problem, state.resolution)
+        peak = climb(surface, state.centre[None], POLICY.steps[1], EXACT)
+        top, height = peak.theta[0], float(peak.height[0])
+        factor = state.factor if state.rounds else peak.factors[0]
+        density = gradient.density(problem, state.resolution, top, factor)
         curvatures, axes = np.linalg.eigh(_hessian(problem, density))
         peaked = curvatures.min() > 0
-        # Rescale and climb again until the curvature is near one in every direction.
+        # Rescale and measure again until the curvature is near one in every direction.
         spread = axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-4))
         factor = triangular(density.factor @ spread)
         settled = peaked and np.abs(np.log(curvatures)).max() < 1
@@ -88,7 +91,7 @@ class Laplace(AbstractMethod[Search | Climb]):
         return self._conclude(problem, state, height, bool(peaked), rng), info
 
     def _conclude(
-        self, target: Target, state: Climb, height: float, peaked: bool, rng: Rng
+        self, target: ProgramTarget, state: Climb, height: float, peaked: bool, rng: Rng
     ) -> Climb | Outcome:
         density = gradient.density(target, state.resolution, state.centre, state.factor)
         shape = CHAINS, self.draws, target.dimension
@@ -96,7 +99,7 @@ class Laplace(AbstractMethod[Search | Climb]):
         error = 0.0
         if state.pilot is None and peaked:
             probes = density.to_flat(rng.standard_normal((512, target.dimension)))
-            moved, resolution, error = refinement.settle_draws(
+            moved, resolution, error = resolutions.settle(
                 target, probes, state.resolution, rng
             )
             if resolution != state.resolution:
@@ -110,61 +113,41 @@ class Laplace(AbstractMethod[Search | Climb]):
         alike = agrees(gaussian, np.concatenate(exact.theta), 0.12)
         failure = ""
         if not (peaked and abs(gap) < 1 and alike):
-            failure = "the posterior is not close to a Gaussian, so use TMCMC"
+            failure = "the posterior is not close to a Gaussian, so use Auto"
         points = {
-            "map": _climb(
-                target, replace(density, objective=gradient.POSTERIOR_IN_OWN_UNITS)
-            )[0],
-            "mle": _climb(target, replace(density, objective=gradient.LIKELIHOOD))[0],
+            name: summit(target, state.resolution, state.centre, prior, POLICY.steps[1])[
+                0
+            ]
+            for name, prior in (("map", True), ("mle", False))
         }
         se = float(np.hypot(gap, exact.log_evidence_se or 0.0))
         outcome = Outcome(
             theta, state.resolution, failure, log_evidence, se, points=points
         )
-        return pilot.with_verdict(
-            refinement.with_solver_error(outcome, error), state.pilot
+        return pilot.with_doubts(
+            resolutions.with_solver_error(outcome, error), state.pilot
         )
 
 
-def _from_pilot(target: Target, found: Outcome) -> Climb:
-    theta = found.theta[0]
+def _from_pilot(target: ProgramTarget, found: Outcome) -> Climb:
+    theta = np.concatenate(found.theta)[:: len(found.theta)]
     best = np.argmax(target.evaluate(theta, found.resolution).sum(-1))
-    return Climb(theta[best], mixture.single(theta).factors[0], found.resolution, found)
+    return Climb(theta[best], np.diag(target.prior_scale), found.resolution, found)
 
 
-def _by_importance(target: Target, state: Climb, rng: Rng) -> Outcome:
-    proposal = mixture.Mixture(np.ones(1), state.centre[None], state.factor[None])
-    density = verdict.log_posterior(target, state.resolution)
-    found = importance.draw(rng, density, proposal.widened(), 8192)
-    return found.outcome(rng, state.resolution, 1, 2000)
+def _by_importance(target: ProgramTarget, state: Climb, rng: Rng) -> Outcome:
+    proposal = Mixture(np.ones(1), state.centre[None], state.factor[None])
+    density = posterior(target, state.resolution).height
+    found = evidence.draw(rng, density, [(1, proposal.widened())], 8192)
+    return found.outcome(rng, state.resolution, 1, CHAINS * DRAWS)
 
 
-def _climb(target: Target, density: Density) -> tuple[np.ndarray, float]:
-    """The flat vector at the top of a density, and the height there."""
-    z, height, steps = jax.device_get(_maximise(density))
-    target.simulations += GRADIENT_COST * int(steps)
-    return density.to_flat(z), float(height)
-
-
-@jit
-def _maximise(density: Density) -> tuple[Array, Array, Array]:
-    origin = jnp.zeros(len(density.centre))
-    base = density(origin)
-
-    def loss(z: Array, _: None) -> Array:
-        return jnp.nan_to_num(base - density(z), nan=jnp.inf, posinf=jnp.inf)
-
-    solver = optx.BestSoFarMinimiser(optx.BFGS(rtol=1e-6, atol=1e-5))
-    found = optx.minimise(loss, solver, origin, max_steps=2000, throw=False)
-    return found.value, density(found.value), found.stats["num_steps"]
-
-
-def _hessian(target: Target, density: Density) -> np.ndarray:
+def _hessian(target: ProgramTarget, density: Density) -> np.ndarray:
     """Minus the second derivatives at the centre, by differences of exact gradients."""
     steps = _DIFFERENCE * np.eye(target.dimension)
     gradients = _gradients(density, np.vstack([steps, -steps]))
     above, below = np.split(np.asarray(gradients), 2)
-    target.simulations += 2 * GRADIENT_COST * target.dimension
+    target.budget.count(2 * GRADIENT_COST * target.dimension)
     hessian = (below - above) / (2 * _DIFFERENCE)
     # A step that left the stable region shows that the scale is far too large.
     if not np.isfinite(hessian).all():

@@ -5,7 +5,14 @@ from typing import ClassVar
 import numpy as np
 
 from .._dynamics.control import Resolution
-from .._target.target import Target
+from .._numerics import mixture, weights
+from .._numerics.agreement import agrees
+from .._numerics.mixture import Mixture
+from .._numerics.placement import namespace
+from .._target.program_target import ProgramTarget
+from . import pilot
+from . import resolution as resolutions
+from .auto import engine
 from .base import (
     DRAWS,
     AbstractMethod,
@@ -16,24 +23,22 @@ from .base import (
     check_between,
     check_count,
     check_kind,
+    thinned,
 )
-from .parts import mixture, moves, pilot, refinement, weights
-from .parts.agreement import agrees
-from .parts.mixture import Mixture
-from .parts.moves import Cloud, Tuning
-from .parts.placement import namespace
-from .parts.populations import population_size
-from .parts.search import Search
+from .pilot import Piloting
+from .smc import kernels
+from .smc.kernels import Particles, Tuning
+from .smc.step import population_size
 
 _RUNS = 4
 _PRIOR_SHARE = 0.2
 # The run may end once the live points hold less than this share of the evidence.
 _REMAINDER = 1e-3
-# The columns of a cloud's values.
+# The columns of the particles' values.
 _BASE, _LIKELIHOOD, _INTEGRAND = range(3)
 
 
-class Nest(Value):
+class Nest(Value, tag="nest"):
     """Independent runs, side by side.
 
     Attributes:
@@ -48,19 +53,19 @@ class Nest(Value):
         idle: The iterations since the remainder became negligible.
     """
 
-    live: Cloud
+    live: Particles
     log_volume: np.ndarray
     resolution: Resolution
     tuning: Tuning
     guide: Mixture | None
     pilot: Outcome | None
-    shells: tuple[Cloud, ...] = ()
+    shells: tuple[Particles, ...] = ()
     log_weights: tuple[np.ndarray, ...] = ()
     survivors: tuple[np.ndarray, ...] = ()
     idle: int = 0
 
 
-class NestedSampling(AbstractMethod[Search | Nest]):
+class NestedSampling(AbstractMethod[Piloting | Nest]):
     """Skilling's nested sampling (Green and Worden, section 4c).
 
     Each iteration removes the worse half of the live points, ties included, and replaces
@@ -70,7 +75,7 @@ class NestedSampling(AbstractMethod[Search | Nest]):
     Attributes:
         live_points: In each of four independent runs; by default 32 for each
             parameter, and at least 256.
-        pilot: Start from a mixture of the prior and a data-annealed pilot's posterior,
+        pilot: Start from a mixture of the prior and a pilot run's posterior,
             and weight each point by the prior over that mixture, which keeps the
             evidence exact. Without it, runs on oscillators end in false modes.
         draws: From each run.
@@ -90,33 +95,32 @@ class NestedSampling(AbstractMethod[Search | Nest]):
         check_count("draws", self.draws)
         check_between("max_simulations", self.max_simulations, 0)
 
-    def begin(self, problem: Target, rng: Rng) -> Search | Nest:
+    def begin(self, problem: ProgramTarget, rng: Rng) -> Piloting | Nest:
         if self.pilot:
             return pilot.start(problem, rng)
-        return self._start(problem, rng, refinement.initial(problem, rng), None)
+        return self._start(problem, rng, resolutions.initial(problem, rng), None)
 
     def step(
-        self, problem: Target, state: Search | Nest, rng: Rng
-    ) -> tuple[Search | Nest | Outcome, Info]:
-        if isinstance(state, Search):
+        self, problem: ProgramTarget, state: Piloting | Nest, rng: Rng
+    ) -> tuple[Piloting | Nest | Outcome, Info]:
+        if isinstance(state, Piloting):
 
             def start(found: Outcome) -> Nest:
                 return self._start(problem, rng, found.resolution, found)
 
-            return pilot.step(problem, state, rng, start, self.max_simulations)
+            return pilot.step(problem, state, rng, start)
         likelihood = state.live.values[..., _LIKELIHOOD]
         if not np.isfinite(likelihood).any():
             raise ValueError(
                 "The likelihood is zero or NaN at every live point. Check for a solve "
                 "that always blows up, or raise live_points."
             )
-        spent = problem.simulations > self.max_simulations
         state, last = _check_progress(state, problem.dimension)
-        threshold = np.full(_RUNS, np.inf) if last or spent else _threshold(likelihood)
+        threshold = np.full(_RUNS, np.inf) if last else _threshold(likelihood)
         state = _remove(state, likelihood > threshold[:, None])
         log_evidence = _log_evidence(state)
         if not np.isfinite(state.log_volume).any():
-            return self._conclude(problem, state, rng, spent), {}
+            return self._conclude(problem, state, rng), {}
         state, info = _replace(problem, state, threshold, rng)
         return state, {
             "threshold": float(np.median(threshold)),
@@ -125,8 +129,23 @@ class NestedSampling(AbstractMethod[Search | Nest]):
             **info,
         }
 
+    def stop(
+        self, problem: ProgramTarget, state: Piloting | Nest | None, rng: Rng, cause: str
+    ) -> Outcome:
+        if not isinstance(state, Nest):
+            return engine.stop(problem, state, rng, cause, (_RUNS, self.draws))
+        live = Outcome(state.live.theta, state.resolution, cause, np.nan, np.nan)
+        return thinned(problem, state.pilot or live, rng, cause)
+
+    def ceiling(self, state: Piloting | Nest) -> float:
+        return np.nan if isinstance(state, Nest) else engine.ceiling(state)
+
     def _start(
-        self, target: Target, rng: Rng, resolution: Resolution, found: Outcome | None
+        self,
+        target: ProgramTarget,
+        rng: Rng,
+        resolution: Resolution,
+        found: Outcome | None,
     ) -> Nest:
         count = self.live_points or population_size(target.dimension)
         theta, guide = target.draw_prior(rng, _RUNS, count), None
@@ -134,15 +153,13 @@ class NestedSampling(AbstractMethod[Search | Nest]):
             guide = mixture.fit_best(rng, np.concatenate(found.theta)).widened()
             guided = rng.random((_RUNS, count)) > _PRIOR_SHARE
             theta[guided] = guide.sample(rng, int(guided.sum()))
-        live = Cloud(theta, _evaluate(target, resolution, guide, theta))
+        live = Particles(theta, _evaluate(target, resolution, guide, theta))
         tuning = Tuning(16 + 3 * target.dimension)
         return Nest(live, np.zeros(_RUNS), resolution, tuning, guide, found)
 
-    def _conclude(
-        self, target: Target, state: Nest, rng: Rng, spent: bool
-    ) -> Nest | Outcome:
+    def _conclude(self, target: ProgramTarget, state: Nest, rng: Rng) -> Nest | Outcome:
         log_weights = np.hstack(state.log_weights)
-        dead = Cloud(
+        dead = Particles(
             np.hstack([shell.theta for shell in state.shells]),
             np.hstack([shell.values for shell in state.shells]),
         )
@@ -154,11 +171,11 @@ class NestedSampling(AbstractMethod[Search | Nest]):
         scatter = np.nan_to_num(np.std(np.maximum(each, -1e100), ddof=1))
         error = float(max(1.15 * np.sqrt(np.mean(errors**2)), scatter) / np.sqrt(_RUNS))
 
-        failure = "it used up max_simulations" if spent else ""
+        failure = ""
         if np.ptp(np.maximum(each, -1e100)) > 0.3 + 8 * errors.max() or not all(
             agrees(x, pooled) for x in drawn.theta
         ):
-            failure = failure or "the independent runs disagree; raise live_points"
+            failure = "the independent runs disagree; raise live_points"
         solver_error = 0.0
         if state.pilot is not None:
             if (state.pilot.log_evidence or 0) > log_evidence + 0.3 + 5 * error:
@@ -166,7 +183,7 @@ class NestedSampling(AbstractMethod[Search | Nest]):
                     failure or "the pilot run found more evidence; raise live_points"
                 )
         elif not failure:
-            _, resolution, solver_error = refinement.settle_draws(
+            _, resolution, solver_error = resolutions.settle(
                 target, pooled[::4], state.resolution, rng
             )
             if resolution != state.resolution:
@@ -174,12 +191,15 @@ class NestedSampling(AbstractMethod[Search | Nest]):
         information = float(drawn.values[..., _LIKELIHOOD].mean()) - log_evidence
         theta, attrs = drawn.theta[:, : self.draws], {"information": information}
         outcome = Outcome(theta, state.resolution, failure, log_evidence, error, attrs)
-        outcome = refinement.with_solver_error(outcome, solver_error)
-        return pilot.with_verdict(outcome, state.pilot)
+        outcome = resolutions.with_solver_error(outcome, solver_error)
+        return pilot.with_doubts(outcome, state.pilot)
 
 
 def _evaluate(
-    target: Target, resolution: Resolution, guide: Mixture | None, theta: np.ndarray
+    target: ProgramTarget,
+    resolution: Resolution,
+    guide: Mixture | None,
+    theta: np.ndarray,
 ) -> np.ndarray:
     xp = namespace(theta)
     prior, likelihood = xp.moveaxis(target.evaluate(theta, resolution), -1, 0)
@@ -238,7 +258,7 @@ def _remove(state: Nest, survivors: np.ndarray) -> Nest:
 
 
 def _replace(
-    target: Target, state: Nest, threshold: np.ndarray, rng: Rng
+    target: ProgramTarget, state: Nest, threshold: np.ndarray, rng: Rng
 ) -> tuple[Nest, Info]:
     """Fill the places of the dead with copies of survivors, moved until independent."""
     survivors, running = state.survivors[-1], np.isfinite(state.log_volume)
@@ -254,16 +274,13 @@ def _replace(
     def evaluate(theta: np.ndarray) -> np.ndarray:
         return _evaluate(target, state.resolution, state.guide, theta)
 
-    # Proposals are learnt from the next run. Learnt from the points that they move,
-    # they would favour those, and the evidence would come out too high.
-    donors = np.flatnonzero(running)
-    donors = donors[np.searchsorted(donors, np.arange(_RUNS), "right") % len(donors)]
-    guides = state.live.take(weights.resample(rng, log_weights)).theta[donors]
-    cloud, tuning, count, acceptance = moves.move(
+    guides = state.live.take(weights.resample(rng, log_weights)).theta
+    guides = guides[kernels.donors(running)]
+    particles, tuning, count, acceptance = kernels.move(
         rng, state.live.take(rows), evaluate, score, state.tuning, running, guides
     )
     places = np.minimum((~survivors).cumsum(-1) - 1, rows.shape[1] - 1)
-    live = state.live.where(survivors, cloud.take(places))
+    live = state.live.where(survivors, particles.take(places))
     done = min(-np.median(state.log_volume) / (8 + 4 * target.dimension), 1.0)
     info = {"moves": count, "acceptance": acceptance, "progress": (1 + 2 * done) / 3}
     return state.replace(live=live, tuning=tuning), info

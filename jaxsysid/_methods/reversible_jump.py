@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from .._numerics import mixture, weights
+from .._numerics.mixture import Mixture
+from . import pilot
 from .base import (
     CHAINS,
     DRAWS,
@@ -15,21 +18,19 @@ from .base import (
     check_between,
     check_count,
 )
-from .parts import mixture, pilot, weights
-from .parts.mixture import Mixture
-from .parts.search import Search
+from .pilot import Piloting
 
 _BURN_IN, _LEAST_SWEEPS, _MOST_SWEEPS = 10, 40, 2000
 
 
-class Pilots(Value):
+class Pilots(Value, tag="pilots"):
     """The pilots that have ended, and the one in progress."""
 
     done: tuple[Outcome, ...]
-    current: Search
+    current: Piloting
 
 
-class Walkers(Value):
+class Walkers(Value, tag="jump chains"):
     """Chains over models and parameters.
 
     Attributes:
@@ -119,7 +120,7 @@ class RJMCMC(AbstractJointMethod[Pilots | Walkers]):
     ) -> tuple[Pilots | Walkers | Choice, Info]:
         target = problem.targets[len(state.done)]
         found, _ = pilot.step(target, state.current, rng, lambda outcome: outcome)
-        if isinstance(found, Search):
+        if isinstance(found, Piloting):
             return state.replace(current=found), {}
         done = (*state.done, found)
         if len(done) < len(problem.targets):
@@ -144,7 +145,7 @@ class RJMCMC(AbstractJointMethod[Pilots | Walkers]):
         # Chains that seldom jump only repeat the shares that they started with.
         stuck = len(errors) > 1 and (state.visits > 0).mean(0).min() < 0.9
         failure = (
-            "the chains jump too seldom; use TMCMC"
+            "the chains jump too seldom; use Auto"
             if stuck or errors.max() > 2 * self.error
             else ""
         )
@@ -162,7 +163,7 @@ class RJMCMC(AbstractJointMethod[Pilots | Walkers]):
                 "probability_se": errors[index],
             }
             outcome = Outcome(draws, found.resolution, failure, attrs=attrs)
-            outcomes.append(pilot.with_verdict(outcome, found))
+            outcomes.append(pilot.with_doubts(outcome, found))
         return Choice(tuple(outcomes), probabilities, errors)
 
 
@@ -211,7 +212,7 @@ def _update(problem: Candidates, state: Walkers, rng: Rng) -> Walkers:
     for index, q in enumerate(state.proposals):
         rows = np.flatnonzero(state.model == index)
         x = state.theta[rows, : q.dimension]
-        theta[rows, : q.dimension] = new = q.drift(rng, x, step)
+        theta[rows, : q.dimension] = new = q.pcn(rng, x, step)
         log_ratio[rows] = q.log_density(x) - q.log_density(new)
     return _accept(problem, state, state.model, theta, log_ratio, rng)
 

@@ -54,4 +54,6 @@ def _compiled(
     shapes = [jax.ShapeDtypeStruct(s, t, sharding=place) for s, t, place in signature]
     # The text of the code is its name on disk, so it must list every argument.
     lowered = jax.jit(kernel, keep_unused=True, **options).lower(*shapes)
-    return disk_cache.compile_once(lowered, compiler_options)
+    place = options.get("out_shardings")
+    devices = list(place.mesh.devices.flat) if place else jax.devices()
+    return disk_cache.compile_once(lowered, compiler_options, devices)

@@ -27,7 +27,9 @@ MOST_BYTES = 2**28
 _HIT = "/jax/compilation_cache/cache_hits"
 
 
-def compile_once(lowered: jax.stages.Lowered, options: dict[str, Any]) -> Any:
+def compile_once(
+    lowered: jax.stages.Lowered, options: dict[str, Any], devices: list[Any]
+) -> Any:
     """`lowered.compile(options)`, from the disk if any process has compiled it."""
     text = lowered.as_text() if _in_use() else ""
     # A call back into Python refers to an object of this process.
@@ -37,7 +39,7 @@ def compile_once(lowered: jax.stages.Lowered, options: dict[str, Any]) -> Any:
     path = folder() / name
     # Whatever is wrong with an entry, compiling again is right, and replaces it.
     with contextlib.suppress(Exception):
-        return _load(path, lowered)
+        return _load(path, lowered, devices)
     compiled = lowered.compile(options)
     with contextlib.suppress(OSError, ValueError, jax.errors.JaxRuntimeError):
         _store(path, compiled)
@@ -65,11 +67,11 @@ def _machine() -> str:
     return f"{jax.__version__} {jaxlib.version.__version__} {build} {topology} {flags}"
 
 
-def _load(path: Path, lowered: jax.stages.Lowered) -> Any:
+def _load(path: Path, lowered: jax.stages.Lowered, devices: list[Any]) -> Any:
     # zlib's checksum finds any damage before the code is run.
     code, count = pickle.loads(zlib.decompress(path.read_bytes()))
     compiled = serialize_executable.deserialize_and_load(
-        code, lowered.in_tree, lowered.out_tree, execution_devices=jax.devices()[:count]
+        code, lowered.in_tree, lowered.out_tree, devices[0].client, devices[:count]
     )
     with contextlib.suppress(OSError):
         path.touch()

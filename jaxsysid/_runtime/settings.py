@@ -1,6 +1,7 @@
 """Process-wide JAX settings, made once, as soon as JAX is imported."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from types import ModuleType
@@ -34,6 +35,19 @@ def _cpu_client() -> Any:
     threads = os.environ.get("PJRT_NPROC") or os.environ.get("NPROC") or str(cores)
     with _environment(XLA_FLAGS=flags, PJRT_NPROC=threads):
         return make_cpu_client()
+
+
+@functools.cache
+def lone_device() -> Any:
+    """A CPU device apart from JAX's own, whose compiler knows of only one thread.
+
+    Given more threads, XLA does not fuse a loop whose body has independent parts, and
+    schedules each part of each turn. For one trajectory that is twenty times slower.
+    """
+    from jaxlib.xla_client import make_cpu_client
+
+    with _environment(PJRT_NPROC="1"):
+        return make_cpu_client(num_devices=1).devices()[0]
 
 
 @contextlib.contextmanager

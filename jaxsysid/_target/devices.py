@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding
 
-from .._dynamics import hardware
-from .._runtime import compilation
+from .._runtime import compilation, hardware
+from .._runtime.settings import lone_device
 
 type PyTree = Any
 
@@ -38,6 +38,8 @@ class Rows:
         wide_output: Each row returns about `width` numbers, so few rows go in a call.
         singly: Expect this many rows, and give each device one at a time. That suits a
             few long Markov chains, whose loops differ from row to row.
+        batch: Give `function` batches of this many rows, in place of single ones.
+            Such batches are few and narrow, so on a CPU they go to the `lone_device`.
         brief: It runs for less time than it compiles, so compile it hastily.
     """
 
@@ -48,12 +50,13 @@ class Rows:
         width: int,
         wide_output: bool = False,
         singly: int = 0,
+        batch: int = 0,
         brief: bool = False,
     ):
-        mesh = _mesh()
-        self.kernel = _kernel(function, mesh, bool(singly), brief)
-        self.shared = _replicate(shared)
-        self.batch = mesh.size * _batch_size(width, mesh.size)
+        self.mesh = mesh = _mesh(lone=bool(batch))
+        self.kernel = _kernel(function, mesh, bool(singly), bool(batch), brief)
+        self.shared = _replicate(shared, mesh)
+        self.batch = mesh.size * (batch or _batch_size(width, mesh.size))
         self.batches = 1 if wide_output else max(1, _ROWS_PER_CALL // self.batch)
         if singly:
             self.batch, self.batches = mesh.size, -(-singly // mesh.size)
@@ -83,7 +86,10 @@ class Rows:
             part = rows[start : start + capacity]
             block = xp.resize(part, (self.batches, self.batch, rows.shape[-1]))
             used = -(-len(part) // self.batch)
-            yield self.kernel(self.shared, setting, _spread(block), used), len(part)
+            yield (
+                self.kernel(self.shared, setting, _spread(block, self.mesh), used),
+                len(part),
+            )
 
 
 def jit(
@@ -95,9 +101,20 @@ def jit(
     return compilation.jit(function, **options)
 
 
+def batch_of_jacobians(width: int, columns: int) -> int:
+    """How many points, each with so many columns, make one batch for a device."""
+    if hardware.on_accelerator():
+        wanted, room = _ACCELERATOR_BATCH, _ACCELERATOR_NUMBERS
+    else:
+        wanted, room = _CPU_BATCH, _CPU_NUMBERS // 4
+    return 1 << (max(1, min(wanted, room // width) // columns).bit_length() - 1)
+
+
 @cache
-def _mesh() -> Mesh:
-    return Mesh(np.array(jax.devices()), ("rows",))
+def _mesh(lone: bool) -> Mesh:
+    several = len(jax.devices()) > 1 and jax.process_count() == 1
+    lone = lone and several and not hardware.on_accelerator()
+    return Mesh(np.array([lone_device()] if lone else jax.devices()), ("rows",))
 
 
 def _batch_size(width: int, devices: int) -> int:
@@ -113,11 +130,13 @@ def _batch_size(width: int, devices: int) -> int:
 
 @cache
 def _kernel(
-    function: Callable[..., PyTree], mesh: Mesh, singly: bool, brief: bool
+    function: Callable[..., PyTree], mesh: Mesh, singly: bool, whole: bool, brief: bool
 ) -> Callable[..., PyTree]:
     def on_device(shared: PyTree, setting: PyTree, block: Array, used: Array) -> PyTree:
         @jax.jit  # traced once, although both its shapes and its values are needed
         def batched(rows: Array) -> PyTree:
+            if whole:
+                return function(shared, setting, rows)
             if singly:
                 return jax.tree.map(lambda x: x[None], function(shared, setting, rows[0]))
             return jax.vmap(lambda row: function(shared, setting, row))(rows)
@@ -146,8 +165,8 @@ def _kernel(
     return jit(sharded, brief, out_shardings=NamedSharding(mesh, gathered))
 
 
-def _replicate(shared: PyTree) -> PyTree:
-    sharding = NamedSharding(_mesh(), jax.P())
+def _replicate(shared: PyTree, mesh: Mesh) -> PyTree:
+    sharding = NamedSharding(mesh, jax.P())
     if jax.process_count() == 1:
         return jax.device_put(shared, sharding)
     # `device_put` would compare the processes' copies, and NaN is never equal.
@@ -156,8 +175,8 @@ def _replicate(shared: PyTree) -> PyTree:
     )
 
 
-def _spread(block: np.ndarray) -> Any:
-    sharding = NamedSharding(_mesh(), jax.P(None, "rows"))
+def _spread(block: np.ndarray, mesh: Mesh) -> Any:
+    sharding = NamedSharding(mesh, jax.P(None, "rows"))
     if jax.process_count() > 1:
         return jax.make_array_from_callback(block.shape, sharding, block.__getitem__)
     return jax.device_put(block, sharding) if hardware.on_accelerator() else block

@@ -15,10 +15,10 @@ from .._dynamics.control import Horizon, Resolution
 from .._models.sequential import AbstractSequential
 from . import sites
 from .devices import Rows
+from .observations import WHOLE
 from .program import Program, pack_draws
 from .sites import Site
 from .staging import call_staged
-from .survey import WHOLE
 
 
 class observing(Messenger):
@@ -112,10 +112,15 @@ class Forward:
         )
 
     def __call__(
-        self, resolution: Resolution, which: Any = slice(None)
+        self, resolution: Resolution, which: Any = slice(None), factor: float = 1
     ) -> dict[str, np.ndarray]:
-        """The outputs for the draws `which`, each `(draws, *shape)`."""
-        return self._kernel(self._rows[which], np.array(resolution, np.int64))
+        """The outputs for the draws `which`, each `(draws, *shape)`.
+
+        The given values are first multiplied by `factor`.
+        """
+        rows = self._rows[which].copy()
+        rows[..., 2:] *= factor  # the first two are the seed
+        return self._kernel(rows, np.array(resolution, np.int64))
 
 
 def _first(values: Any, count: int | None) -> Any:

@@ -6,20 +6,14 @@ from functools import cache, partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from .._dynamics.control import Resolution
-from .bend import Bend, no_bend
+from .._numerics.transport import TransportMap, identity_map
+from .observations import merged_terms
+from .program_target import ProgramTarget
 from .staging import Staged
-from .survey import merged_terms
-from .target import Target
-
-# What each objective takes of the log prior, the log likelihood and the Jacobians.
-POSTERIOR = np.array([1.0, 1.0, 0.0])
-POSTERIOR_IN_OWN_UNITS = np.array([1.0, 1.0, -1.0])
-LIKELIHOOD = np.array([0.0, 1.0, 0.0])
 
 # A gradient costs about this many simulations.
 GRADIENT_COST = 3
@@ -37,28 +31,27 @@ class Density:
     With the posterior's mean and Cholesky factor, `z` is roughly standard normal.
     """
 
-    parts: Staged
+    log_posterior: Staged
     centre: np.ndarray
     factor: np.ndarray
-    bend: Bend
-    objective: np.ndarray
+    transport: TransportMap
     forward_mode: bool = field(metadata={"static": True})
 
     def __call__(self, z: Array) -> Array:
         return _by_forward_mode(self, z) if self.forward_mode else _value(self, z)
 
     def to_flat(self, z: Any) -> Any:
-        return self.bend.restore(self.centre + z @ self.factor.T)
+        return self.transport.restore(self.centre + z @ self.factor.T)
 
     def from_flat(self, theta: np.ndarray) -> np.ndarray:
         scales = np.linalg.norm(self.factor, axis=1)
-        return ((self.bend.straighten(theta) - self.centre) / scales) @ np.linalg.inv(
-            self.factor.T / scales
-        )
+        return (
+            (self.transport.straighten(theta) - self.centre) / scales
+        ) @ np.linalg.inv(self.factor.T / scales)
 
 
 def density(
-    target: Target, resolution: Resolution, centre: np.ndarray, factor: np.ndarray
+    target: ProgramTarget, resolution: Resolution, centre: np.ndarray, factor: np.ndarray
 ) -> Density:
     """The log posterior, around a point `centre` where it is finite."""
     if resolution not in target.differentiable:
@@ -66,17 +59,19 @@ def density(
     return replace(target.differentiable[resolution], centre=centre, factor=factor)
 
 
-def _prepare(target: Target, resolution: Resolution, centre: np.ndarray) -> Density:
-    gaps = target.survey.gaps
+def _prepare(
+    target: ProgramTarget, resolution: Resolution, centre: np.ndarray
+) -> Density:
+    gaps, time_axes = target.layout.gaps, target.layout.time_axes
 
-    def parts(theta: Array) -> Array:
+    def log_posterior(theta: Array) -> Array:
         found = target.program.evaluate(theta, resolution)
-        log_likelihood = merged_terms(found, gaps).sum()
-        return jnp.stack([found.log_prior, log_likelihood, found.log_jacobian])
+        log_likelihood = merged_terms(found, gaps, time_axes).sum()
+        return found.log_prior + log_likelihood
 
-    staged = target.program.stage(parts, centre)
+    staged = target.program.stage(log_posterior, centre)
     reverse = Density(
-        staged, centre, np.eye(len(centre)), no_bend(len(centre)), POSTERIOR, False
+        staged, centre, np.eye(len(centre)), identity_map(len(centre)), False
     )
     steps = target.width * resolution.substeps
     forward_mode = target.dimension <= _FEW_PARAMETERS or steps > _MOST_STORED_STEPS
@@ -105,7 +100,7 @@ def _lasting(derivative: Callable[..., Any]) -> Any:
 
 
 def _value(density: Density, z: Array) -> Array:
-    return density.objective @ density.parts(density.to_flat(z))
+    return density.log_posterior(density.to_flat(z))
 
 
 @jax.custom_jvp

@@ -18,6 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.core import Tracer
 from jax.interpreters.partial_eval import dce_jaxpr
 from numpyro.distributions import biject_to
 
@@ -86,10 +87,38 @@ def lay_out(
 def flatten(trace: Mapping[str, Site], latents: Mapping[str, Latent]) -> Array:
     """The flat vector of a trace."""
     free = [
-        latent.columns_of(biject_to(trace[name]["fn"].support).inv(trace[name]["value"]))
+        latent.columns_of(_unconstrain(trace[name]["fn"].support, trace[name]["value"]))
         for name, latent in latents.items()
     ]
     return jnp.concatenate([jnp.zeros(0), *free])
+
+
+def constrain(support: Any, free: Array) -> Array:
+    """As numpyro's bijection, but it keeps the digits of values near a middle of zero."""
+    if (half := _half_width(support)) is None:
+        return biject_to(support)(free)
+    return half * (1 - np.finfo(float).eps) * jnp.tanh(free / 2)
+
+
+def _unconstrain(support: Any, value: Array) -> Array:
+    if (half := _half_width(support)) is None:
+        return biject_to(support).inv(value)
+    return 2 * jnp.arctanh(value / half)
+
+
+def _half_width(support: Any) -> Any:
+    """Of an interval about zero whose ends are plain numbers; `None` for any other."""
+    support = getattr(support, "base_constraint", support)
+    if bound_count(support) < 2:
+        return None
+    low, high = support.lower_bound, support.upper_bound
+    known = not (isinstance(low, Tracer) or isinstance(high, Tracer))
+    return high if known and np.all(np.negative(low) == np.asarray(high)) else None
+
+
+def bound_count(support: Any) -> int:
+    support = getattr(support, "base_constraint", support)
+    return hasattr(support, "lower_bound") + hasattr(support, "upper_bound")
 
 
 def parents(

@@ -20,7 +20,7 @@ from .._models.parameters import NATURAL_BOUNDS
 from .._records.record import Record
 from . import sites
 from .devices import Rows
-from .latents import Latent, flatten, lay_out, parents
+from .latents import Latent, bound_count, constrain, flatten, lay_out, parents
 from .sites import Observation, Site
 from .staging import Staged, call_staged, stage
 
@@ -67,6 +67,8 @@ class Program:
         noise_free: The observed sites that are `Delta`.
         normal: Those whose samples are normal, given the earlier ones.
         pointwise: Those that have a term for each sample.
+        curvatures: What the curvature of each observed site is found from.
+        bounds: How many bounds each entry of the flat vector was freed of.
         unbounded: The latent sites whose priors' bounds are no constraint on the model.
         simulations: What each simulation tells of itself.
         random: Whether its density depends on random numbers that are no site's.
@@ -164,7 +166,7 @@ class Program:
             name, support = site["name"], site["fn"].support
             if name not in self.latents:
                 return _spare_draw(site, parts, spare_keys)
-            value, latent = biject_to(support)(parts[name]), self.latents[name]
+            value, latent = constrain(support, parts[name]), self.latents[name]
             if latent.kept is not None:
                 spare = _spare_draw(site, parts, spare_keys)
                 value = latent.where_kept(value, spare, len(latent.shape))
@@ -293,6 +295,9 @@ class Program:
         self.noise_free = those(sites.is_noise_free, observed)
         self.normal = those(sites.is_normal, observed)
         self.pointwise = those(lambda x: not sites.unwrap(x["fn"])[0].event_dim, observed)
+        self.curvatures: dict[str, sites.Curvature] = {
+            name: sites.curvature(site) for name, site in observed.items()
+        }
         self.unbounded = those(lambda x: NATURAL_BOUNDS in x["infer"], unobserved)
         self._masked = those(lambda x: sites.unwrap(x["fn"])[1] is not True, unobserved)
         self.latents: dict[str, Latent] = {
@@ -301,6 +306,9 @@ class Program:
             if latent.kept is None or latent.kept.any()
         }
         self.dimension = max((x.columns.stop for x in self.latents.values()), default=0)
+        self.bounds = np.zeros(self.dimension, int)
+        for name, latent in self.latents.items():
+            self.bounds[latent.columns] = bound_count(trace[name]["fn"].support)
 
     def _settle_unusual_sites(self) -> None:
         """Find which masked entries are inferred, and which fixed sites inform others."""

@@ -8,16 +8,18 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from .._dynamics import hardware
 from .._dynamics.control import Resolution
-from .survey import merged_terms
+from .._runtime import hardware
+from .observations import merged_terms
 
 # Log densities beyond this count as failures, so that their sums cannot overflow.
 _IMPOSSIBLE = 1e270
 
 
 @cache
-def segment_sums(reach: int) -> Callable[..., Array]:
+def segment_sums(
+    reach: int, time_axes: tuple[tuple[str, int], ...]
+) -> Callable[..., Array]:
     """For `Rows`: the log prior, and the sums between edges among the first terms.
 
     Its setting is the resolution, the samples to simulate, and then the edges.
@@ -27,7 +29,7 @@ def segment_sums(reach: int) -> Callable[..., Array]:
         staged, gaps = shared
         found = staged(theta, Resolution(setting[0], setting[1]), setting[2])
         add = _masked_sums if hardware.on_accelerator() else _running_sums
-        sums = add(merged_terms(found, gaps)[:reach], setting[3:])
+        sums = add(merged_terms(found, gaps, dict(time_axes))[:reach], setting[3:])
         values = jnp.append(found.log_prior, sums)
         return jnp.where(jnp.abs(values) < _IMPOSSIBLE, values, -jnp.inf)
 

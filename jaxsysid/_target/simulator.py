@@ -17,8 +17,8 @@ from .devices import Rows
 from .features import Features
 from .forward import redraw
 from .program import Program
+from .program_target import ProgramTarget
 from .staging import call_staged
-from .target import Target
 
 type Distance = Callable[[Any, Any], Any] | Features | None
 
@@ -56,7 +56,7 @@ class Simulator:
         shares: The weight of each column of `misfit`.
     """
 
-    def __init__(self, target: Target, distance: Distance):
+    def __init__(self, target: ProgramTarget, distance: Distance):
         self.target, self.distance = target, distance
         program = target.program
         self._data = _observed_data(target)
@@ -86,10 +86,10 @@ class Simulator:
         as their `errors` need, and `misfit` means nothing. A failure is `inf`.
         """
         target, ends = self.target, list(ends) or [self.length]
-        horizon = target.survey.horizon(ends[-1])
+        horizon = target.layout.horizon(ends[-1])
         setting = [*resolution, horizon, *ends] + ends[-1:] * (PREFIXES - len(ends))
         share = target.cost(ends[-1]) if target.program.records else 1
-        target.simulations += len(x) * share
+        target.budget.count(len(x) * share)
         found = self._kernel(
             np.hstack([self.flat(x), seeds]), np.array(setting, np.int64)
         )
@@ -179,15 +179,15 @@ class Simulator:
         return value.reshape(1)
 
 
-def _observed_data(target: Target) -> dict[str, np.ndarray]:
+def _observed_data(target: ProgramTarget) -> dict[str, np.ndarray]:
     for name in target.program.observed:
-        if name not in target.survey.data:
+        if name not in target.layout.data:
             raise ValueError(
                 f"ABC compares simulated with observed data, but the site {name!r} is a "
                 "factor or observes something that depends on the parameters. Write it "
                 "as numpyro.sample(name, distribution, obs=data)."
             )
-    return {n: y for n, y in target.survey.data.items() if np.isfinite(y).any()}
+    return {n: y for n, y in target.layout.data.items() if np.isfinite(y).any()}
 
 
 def _columns(y: Any) -> Any:

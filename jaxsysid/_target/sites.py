@@ -1,7 +1,7 @@
 """What one sample site of a traced program means for inference."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,9 +12,15 @@ from numpyro import distributions as dist
 from .._models.sequential import AbstractSequential
 
 type Site = dict[str, Any]
+# What an observed site's curvature is found from; see `information`.
+type Curvature = Literal["moments", "scores", "hessian"]
 
 # Marks, in `infer`, an unobserved site whose value one of the program's handlers has set.
 FIXED = "fixed"
+# The families whose mean and variance say how sharply a sample pins them down.
+_WITH_MOMENTS = dist.Normal | dist.LogNormal | dist.Gamma | dist.Poisson
+# The outer products of fewer gradients than this are too noisy to be a curvature.
+_MANY_SCORES = 32
 
 
 class Observation(NamedTuple):
@@ -58,6 +64,17 @@ def is_normal(site: Site) -> bool:
     noise = unwrap(site["fn"])[0]
     normal = type(noise) is dist.Normal or getattr(noise, "conditionally_normal", False)
     return normal and site["scale"] is None
+
+
+def curvature(site: Site) -> Curvature:
+    noise = unwrap(site["fn"])[0]
+    if isinstance(noise, AbstractSequential):
+        return "moments" if is_normal(site) else "scores"
+    few = jnp.size(site["value"]) < _MANY_SCORES
+    if isinstance(noise, dist.StudentT | dist.Cauchy | dist.Laplace):
+        return "hessian" if few else "scores"
+    plain = site["scale"] is None and not noise.event_dim
+    return "moments" if plain and isinstance(noise, _WITH_MOMENTS) else "hessian"
 
 
 def over_events(values: Any, rank: int) -> Any:
@@ -133,7 +150,7 @@ def observe(site: Site) -> Observation:
         terms = noise.log_prob(value)
         mean, variance = noise.one_step_moments(value)
     elif isinstance(noise, dist.Delta):
-        # No method scores these terms, but the survey needs finite ones to compare.
+        # No method scores these terms, but the layout's probes need finite ones.
         terms = (
             dist.Normal(noise.v).to_event(noise.event_dim).log_prob(_without_gaps(value))
         )

@@ -12,12 +12,14 @@ from jax import Array
 
 from .._dynamics.control import Resolution
 from .devices import Rows
-from .survey import WHOLE
-from .target import Target
+from .observations import WHOLE
+from .program_target import ProgramTarget
 
 # The most numbers that one draw may add to a pointwise group, or to a deterministic
 # site. With the default 2,000 draws that is 66 MB.
 MOST_PER_DRAW = 4096
+# On a longer record the draws differ by far less than the noise, so few give the moments.
+_DRAWS_FOR_LONG_MOMENTS = 128
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,13 @@ class Summary:
 
 
 def summarise(
-    target: Target, theta: np.ndarray, resolution: Resolution, likelihood: bool = True
+    target: ProgramTarget,
+    theta: np.ndarray,
+    resolution: Resolution,
+    likelihood: bool = True,
 ) -> Summary:
     """Run the untouched program at each row of `theta`."""
-    program, scored = target.program, target.survey.scored if likelihood else {}
+    program, scored = target.program, target.layout.scored if likelihood else {}
     block = math.ceil(sum(map(np.sum, scored.values())) / MOST_PER_DRAW) or 1
     setting = np.array([*resolution, WHOLE], np.int64)
     omitted = tuple(
@@ -71,19 +76,35 @@ def summarise(
     kernel = Rows(_sites(omitted, tuple(scored)), target.staged, target.width, True)
     parts, moments, rng = [], {}, np.random.default_rng(0)
     normal = [name for name in program.normal if name in scored and block == 1]
+    # Resampling repeats draws, and each is simulated once.
     flat = theta.reshape(-1, target.dimension)
-    for values, priors, observations in kernel.chunks(flat, setting):
-        terms = {n: _blocks(observations[n][0], scored[n], block) for n in scored}
-        replicas = {name: _normal_draws(rng, *observations[name][1:]) for name in normal}
-        parts.append((values, priors, terms, replicas))
+    _, firsts, copies = np.unique(flat, True, True, axis=0)
+    distinct, rows = flat[np.sort(firsts)], firsts.argsort().argsort()[copies.ravel()]
+    done, counts = 0, np.bincount(rows)
+    for values, priors, observations in kernel.chunks(distinct, setting):
+        size = len(jax.tree.leaves(priors)[0])
+        axes = target.layout.time_axes
+        terms = {
+            n: _blocks(observations[n][0], x, axes[n], block) for n, x in scored.items()
+        }
+        parts.append((values, priors, terms, {n: observations[n][1:] for n in normal}))
         for name in scored.keys() - set(program.factors):
-            moments[name] = _accumulate(moments.get(name), *observations[name][1:])
-    target.simulations += len(flat) * likelihood
-    values, priors, terms, replicas = jax.tree.map(
-        lambda *x: np.concatenate(x).reshape(theta.shape[:-1] + x[0].shape[1:]), *parts
+            if block == 1 or done < _DRAWS_FOR_LONG_MOMENTS:
+                weights = counts[done : done + size]
+                moments[name] = _accumulate(
+                    moments.get(name), weights, *observations[name][1:]
+                )
+        done += size
+    target.budget.count(len(distinct) * likelihood)
+    rows = rows.reshape(theta.shape[:-1])
+    values, priors, terms, normals = jax.tree.map(
+        lambda *x: np.concatenate(x)[rows], *parts
     )
+    replicas = {
+        name: _normal_draws(rng, rows.ndim, *pair) for name, pair in normals.items()
+    }
     order = dict.fromkeys([*program.latents, *values])
-    fitted = {name: _mean_and_sd(sums, len(flat)) for name, sums in moments.items()}
+    fitted = {name: _mean_and_sd(sums) for name, sums in moments.items()}
     return Summary(
         values={name: values[name] for name in order},
         omitted=omitted,
@@ -97,11 +118,11 @@ def summarise(
 
 
 def _normal_draws(
-    rng: np.random.Generator, mean: np.ndarray, variance: np.ndarray
+    rng: np.random.Generator, leading: int, mean: np.ndarray, variance: np.ndarray
 ) -> np.ndarray:
     """In NumPy, since JAX's generator would take a fifth of a fit's time to compile."""
-    axes = [1] * (mean.ndim - variance.ndim)
-    spread = np.sqrt(variance).reshape(len(mean), *axes, *variance.shape[1:])
+    axes = range(leading, leading + mean.ndim - variance.ndim)
+    spread = np.expand_dims(np.sqrt(variance), tuple(axes))
     return mean + spread * rng.standard_normal(mean.shape, np.float32)
 
 
@@ -120,10 +141,9 @@ def _sites(omitted: tuple[str, ...], observed: tuple[str, ...]) -> Callable[...,
     return sites
 
 
-def _blocks(terms: np.ndarray, scored: np.ndarray, block: int) -> np.ndarray:
+def _blocks(terms: np.ndarray, scored: np.ndarray, time: int, block: int) -> np.ndarray:
     if block == 1:
         return terms if scored.all() else np.where(scored, terms, 0)
-    time = int(np.argmax(scored.shape)) if scored.ndim else None
     if time:
         terms, scored = np.moveaxis(terms, time + 1, 1), np.moveaxis(scored, time, 0)
     kept = terms.reshape(len(terms), -1) if scored.all() else terms[:, scored]
@@ -132,19 +152,23 @@ def _blocks(terms: np.ndarray, scored: np.ndarray, block: int) -> np.ndarray:
     return np.add.reduceat(kept, np.arange(0, kept.shape[1], block), axis=1)
 
 
-type Sums = tuple[np.ndarray, np.ndarray, np.ndarray]
+type Sums = tuple[np.ndarray, float, np.ndarray, np.ndarray]
 
 
-def _accumulate(sums: Sums | None, mean: np.ndarray, variance: np.ndarray) -> Sums:
+def _accumulate(
+    sums: Sums | None, weights: np.ndarray, mean: np.ndarray, variance: np.ndarray
+) -> Sums:
     """Moments about the first draw, which a large offset cannot swamp."""
-    origin, first, second = sums or (mean[0].copy(), 0.0, 0.0)
+    origin, count, first, second = sums or (mean[0].copy(), 0, 0.0, 0.0)
     with np.errstate(invalid="ignore", over="ignore"):
         shift = mean - origin
-        squares = np.einsum("n...,n...->...", shift, shift) + variance.sum(0)
-        return origin, first + shift.sum(0), second + squares
+        squares = np.einsum("n,n...,n...->...", weights, shift, shift)
+        squares = squares + np.tensordot(weights, variance, 1)
+        first = first + np.tensordot(weights, shift, 1)
+        return origin, count + weights.sum(), first, second + squares
 
 
-def _mean_and_sd(sums: Sums, count: int) -> tuple[np.ndarray, np.ndarray]:
-    origin, first, second = sums
+def _mean_and_sd(sums: Sums) -> tuple[np.ndarray, np.ndarray]:
+    origin, count, first, second = sums
     with np.errstate(invalid="ignore", over="ignore"):
         return origin + first / count, np.sqrt(second / count - (first / count) ** 2)

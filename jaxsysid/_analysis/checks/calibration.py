@@ -16,8 +16,8 @@ from ..._dynamics.control import Resolution
 from ..._methods.base import check_count
 from ..._target.forward import Forward
 from ..._target.program import Model
+from ..._target.program_target import ProgramTarget
 from ..._target.summary import summarise
-from ..._target.target import Target
 
 type Sites = dict[str, Any]
 
@@ -81,7 +81,7 @@ def calibrate(
     from scipy import stats
 
     check_count("runs", runs, 5)
-    rng, target = np.random.default_rng(seed), Target(model, args)
+    rng, target = np.random.default_rng(seed), ProgramTarget(model, args)
     experiments, rows = _experiments(target, runs, rng), []
     bar = Progress("calibrate", progress)
     with bar, warnings.catch_warnings():
@@ -107,7 +107,7 @@ def calibrate(
 
 
 def _experiments(
-    target: Target, runs: int, rng: np.random.Generator
+    target: ProgramTarget, runs: int, rng: np.random.Generator
 ) -> list[tuple[Sites, Sites]]:
     """True values and their data. Those that blow up have no data, and are skipped."""
     program, count = target.program, 4 * runs

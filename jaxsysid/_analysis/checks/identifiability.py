@@ -9,7 +9,7 @@ import xarray as xr
 from ..._driver.alarms import misfit_sentence
 from ..._driver.layout import entry_name, stored_name
 from ..._driver.stored import read_draws
-from ..._methods.parts.quadratic import regress
+from ..._numerics.quadratic import regress
 
 # A direction is free if the data supply less than this share of its precision.
 _FREE = 0.15

@@ -15,7 +15,7 @@ from ..._methods.base import check_between, check_count
 from ..._models.structures.kinds import as_excitation, as_quantity
 from ..._records.record import Record
 from ..._runtime.threads import one_blas_thread
-from ..._target.target import Target
+from ..._target.program_target import ProgramTarget
 from . import scales
 from .account import Account
 from .identification import Identification
@@ -67,7 +67,7 @@ def identify(
             space, record[rows], rng, lambda share: bar.show({"progress": share})
         )
 
-    def fit(target: Target, name: str, method: Any) -> xr.DataTree:
+    def fit(target: ProgramTarget, name: str, method: Any) -> xr.DataTree:
         return fit_target(target, name, method, seed, progress, within(checkpoint, name))
 
     weighed = weigh(space, found, rng, fit)

@@ -10,9 +10,9 @@ import xarray as xr
 
 from ..._driver.alarms import warn_unconverged
 from ..._dynamics.control import Resolution
-from ..._methods.onwards import Onwards
-from ..._methods.parts.weights import normalise
-from ..._target.target import Target
+from ..._methods.warm_start import WarmStart
+from ..._numerics.weights import normalise
+from ..._target.program_target import ProgramTarget
 from ..select import by_evidence
 from .least_squares import Candidate
 from .search import Findings
@@ -41,7 +41,7 @@ def weigh(
     space: Space,
     found: Findings,
     rng: np.random.Generator,
-    fit: Callable[[Target, str, Onwards], xr.DataTree],
+    fit: Callable[[ProgramTarget, str, WarmStart], xr.DataTree],
 ) -> Weighed:
     """`fit(target, name, method)` runs one posterior."""
     # One noise model serves all the fits, so that they differ only in structure.
@@ -53,11 +53,15 @@ def weigh(
         head = candidates[family[0]]
         name = name_of(head.parts)
         model = space.model(head.parts, noise, float(head.row[-1]))
-        target = Target(model, (found.record,))
+        target = ProgramTarget(model, (found.record,))
         draws = _draws(space, head, rng) | _noise_draws(leader, noise, sigma, dof, rng)
         values = {site: draws[site] for site in target.program.latents}
         theta = target.program.unconstrain(values, _DRAWS, rng)
-        result = fit(target, name, Onwards(theta, Resolution(found.substeps)))
+        result = fit(
+            target,
+            name,
+            WarmStart(theta=theta, resolution=Resolution(found.substeps), local=True),
+        )
         if head is leader:
             warn_unconverged(name, result)
         # A runner-up without a converged posterior keeps its approximate evidence.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._dynamics.control import Resolution
+from ..._numerics import weights
+from ..._numerics.mixture import Mixture
 from ..base import Rng
-from ..parts import weights
-from ..parts.mixture import Mixture
 from .method import Standing
 from .population import Population, merge, quantile, sample
 from .proposal import Density, Outline, blend, outline
@@ -37,11 +37,11 @@ class Strategy(NamedTuple):
     cover: Callable[[Rng, Outline], Sequence[tuple[Density, float]]]
 
 
-class Descent(Standing):
+class Descent(Standing, tag="abc descent"):
     """A model's standing, and what it has learnt on the way.
 
     Attributes:
-        trail: Covers the best fit that the scout found.
+        trail: Covers the best fit that the pilot found.
         promised: A typical distance there.
         best: The smallest distance so far.
         checked: The depth at which the solver's step was last checked.

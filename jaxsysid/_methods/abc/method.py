@@ -11,6 +11,8 @@ import equinox as eqx
 import numpy as np
 
 from ..._dynamics.control import Resolution
+from ..._dynamics.refinement import at_limit
+from ..._numerics import weights
 from ..._target.features import Features
 from ..._target.simulator import Distance
 from ..base import (
@@ -26,9 +28,7 @@ from ..base import (
     check_between,
     check_count,
 )
-from ..parts import weights
 from .population import Population
-from .resolution import at_limit
 from .trials import BudgetSpent, Particles, Trial, join, trials_of
 
 BUDGET, REACHED, FLOOR = "budget", "tolerance", "distance"
@@ -37,7 +37,7 @@ LEAST_EFFICIENCY = 0.01
 _FIRST_DRAWS, _MOST_FIRST_DRAWS = 256, 2**16
 
 
-class Standing(Value):
+class Standing(Value, tag="abc standing"):
     """Where one model stands.
 
     Attributes:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._numerics.mixture import Mixture
 from ..base import Rng, check_between
-from ..parts.mixture import Mixture
 from .descent import Strategy
 from .proposal import Density, Outline
 from .sequential import AbstractSequentialABC

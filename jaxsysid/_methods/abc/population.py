@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from ..._dynamics.control import Resolution
+from ..._numerics import weights
 from ..base import Rng, Value
-from ..parts import weights
 from .proposal import Proposal
 from .trials import BudgetSpent, Particles, Trial, draw_seeds, join
 
@@ -20,7 +20,7 @@ _SMALLEST_BATCH, _LARGEST_BATCH = 16, 2**15
 _WASTE = 8
 
 
-class Population(Value):
+class Population(Value, tag="abc population"):
     """One model's particles at one tolerance.
 
     Attributes:

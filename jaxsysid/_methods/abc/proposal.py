@@ -5,12 +5,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ..._numerics import mixture, weights
+from ..._numerics.mixture import Mixture
 from ..._target.simulator import Simulator
 from ..base import Rng
-from ..parts import mixture, weights
-from ..parts.mixture import Mixture
 
-# The least shares of the prior, which bounds the weights, and of the scout's trail.
+# The least shares of the prior, which bounds the weights, and of the pilot's trail.
 _PRIOR, _TRAIL = 0.02, 0.05
 
 

@@ -22,7 +22,7 @@ from .trials import BudgetSpent, Particles, Trial, join
 _LARGEST_BATCH = 2**16
 
 
-class Heap(Value):
+class Heap(Value, tag="abc heap"):
     """One model's draws from its prior: the `closest` of all that were `drawn`."""
 
     closest: Particles
@@ -30,7 +30,7 @@ class Heap(Value):
     resolution: Resolution
 
 
-class Heaps(Value):
+class Heaps(Value, tag="abc heaps"):
     """The state of a rejection run, which has passed `filled` listed tolerances."""
 
     heaps: tuple[Heap, ...]

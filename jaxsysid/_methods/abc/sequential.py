@@ -1,4 +1,4 @@
-"""Populations at falling tolerances, which ABC-SMC and ABC-NS share.
+"""Replicates at falling tolerances, which ABC-SMC and ABC-NS share.
 
 Each model has populations of its own, so that none dies out by chance before the
 tolerance at which it would win. The models share the tolerances, and their volumes give
@@ -22,8 +22,8 @@ from .method import (
     describe,
     log_prior_of,
 )
+from .pilot import run_pilot
 from .population import from_draws, quantile
-from .scout import scout
 from .trials import BudgetSpent, Particles, Trial
 
 # A costly model that fits worse than the leader is dropped below these odds.
@@ -35,20 +35,20 @@ _MARGIN = 0.01
 _MOST_REDRAWS = 4
 
 
-class Ladder(Value):
+class Ladder(Value, tag="abc ladder"):
     """The state of a sequential ABC run.
 
     Attributes:
         descents: Of each model.
         whole: The models' standings at the last tolerance that all of them reached.
         scale: A small distance under the prior.
-        scouted: Whether the trails have been laid.
+        piloted: Whether the trails have been laid.
     """
 
     descents: tuple[Descent, ...]
     whole: tuple[Standing, ...]
     scale: float
-    scouted: bool = False
+    piloted: bool = False
 
     @property
     def live(self) -> list[int]:
@@ -90,12 +90,12 @@ class AbstractSequentialABC(AbstractABC[Ladder]):
         self, problem: Candidates, state: Ladder, rng: Rng
     ) -> tuple[Ladder | Choice, Info]:
         trials = self.trials(problem)
-        if not state.scouted:
+        if not state.piloted:
             descents = tuple(
-                descent if descent.eliminated else _scouted(rng, trial, descent)
+                descent if descent.eliminated else _piloted(rng, trial, descent)
                 for trial, descent in zip(trials, state.descents, strict=True)
             )
-            return state.replace(descents=descents, scouted=True), {}
+            return state.replace(descents=descents, piloted=True), {}
         goal = self.tolerances[-1] if self.tolerances else _own_goal(trials, state)
         tolerance = max(self._next_tolerance(problem, state), goal)
         last = tolerance == goal
@@ -196,8 +196,8 @@ class AbstractSequentialABC(AbstractABC[Ladder]):
         return state.replace(eliminated=True)
 
 
-def _scouted(rng: Rng, trial: Trial, state: Descent) -> Descent:
-    found = scout(rng, trial)
+def _piloted(rng: Rng, trial: Trial, state: Descent) -> Descent:
+    found = run_pilot(rng, trial)
     if found is None:
         return state
     trail, distances = found

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ..._numerics import weights
+from ..._numerics.mixture import Mixture
 from ..base import Rng
-from ..parts import weights
-from ..parts.mixture import Mixture
 from .descent import Strategy
 from .proposal import Density, Outline
 from .sequential import AbstractSequentialABC

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..._dynamics.control import Resolution
 from ..._target.features import Features
+from ..._target.program_target import ProgramTarget
 from ..._target.simulator import Distance, Simulated, Simulator
-from ..._target.target import Target
 from ..base import Candidates, Rng, Value
 
 _PROBES = 64
@@ -20,7 +20,7 @@ class BudgetSpent(Exception):
     """The simulations ran out inside a population."""
 
 
-class Particles(Value):
+class Particles(Value, tag="abc particles"):
     """Simulated parameters, one row each.
 
     Attributes:
@@ -64,7 +64,9 @@ class Trial:
         scales: Of the features, if the distance compares features.
     """
 
-    def __init__(self, simulator: Simulator, targets: Sequence[Target], budget: float):
+    def __init__(
+        self, simulator: Simulator, targets: Sequence[ProgramTarget], budget: float
+    ):
         self.simulator, self._targets, self._budget = simulator, targets, budget
         self.dimension = simulator.target.dimension
         self.adjustable = simulator.target.program.adjustable
@@ -127,7 +129,9 @@ class Trial:
 
 
 # Compiled simulators cannot be part of a state, so they live as long as their targets.
-_KNOWN: weakref.WeakKeyDictionary[Target, list[Trial]] = weakref.WeakKeyDictionary()
+_KNOWN: weakref.WeakKeyDictionary[ProgramTarget, list[Trial]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def trials_of(problem: Candidates, distance: Distance, budget: float) -> list[Trial]:

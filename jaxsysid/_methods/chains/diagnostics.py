@@ -6,7 +6,7 @@ import numpy as np
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy.special import ndtri
 
-from ..parts.agreement import agrees, with_density
+from ..._numerics.agreement import agrees, with_density
 
 
 class Report(NamedTuple):
@@ -46,7 +46,7 @@ def judge(
         failure = f"the chains have an effective size of only {sizes.min():.0f}"
     elif reference is not None and not _covers(pooled[:, :-1], reference, wanted):
         failure = "the chains miss part of the posterior that the pilot run found"
-    advice = "; the posterior may have several modes or a thin ridge, so use TMCMC"
+    advice = "; the posterior may have several modes or a thin ridge, so use Auto"
     return Report(r_hat, ess, shortfall, failure and failure + advice)
 
 

@@ -11,7 +11,7 @@ from numpyro.infer.ensemble import EnsembleSampler
 from ..._runtime.compilation import jit
 from ..._target.gradient import GRADIENT_COST, Density
 from ..base import Rng
-from .run import AbstractChains, Block, Chains
+from .run import BLOCK, AbstractChains, Block, Chains
 
 _WARM_UP = 500
 
@@ -61,6 +61,9 @@ class NumpyroKernel(AbstractChains):
         per_step = GRADIENT_COST * float(extras["num_steps"].mean()) if counted else 1
         cost = per_step * len(z) * state.thin * (_WARM_UP + self.draws)
         return Block(draws, stats, state.step_size, cost)
+
+    def first_cost(self) -> float:
+        return super().first_cost() * (_WARM_UP + self.draws) / BLOCK
 
     def warm_up_blocks(self, from_pilot: bool) -> int:
         return 0 if from_pilot else 3

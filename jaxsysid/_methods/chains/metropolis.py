@@ -8,7 +8,7 @@ from jax import Array
 from ..._target.gradient import Density
 from ..base import Rng
 from .block import Kernel, run_block
-from .run import AbstractChains, Block, Chains
+from .run import BLOCK, AbstractChains, Block, Chains
 
 
 class Metropolis(AbstractChains):
@@ -25,6 +25,9 @@ class Metropolis(AbstractChains):
             a leading axis gives each chain its own; other sites start from the prior.
         max_simulations: The budget, in whole records.
     """
+
+    def first_cost(self) -> float:
+        return self.chains * BLOCK
 
     def first_thinning(self, dimension: int) -> int:
         return 2 + 3 * dimension

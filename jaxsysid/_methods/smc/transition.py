@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._numerics import weights
+from ..._numerics.mixture import Mixture
+from ..._numerics.placement import namespace, placed
 from ..base import Rng
-from . import weights
-from .mixture import Mixture
-from .placement import namespace, placed
 
-INDEPENDENT, DRIFT, DIFFERENTIAL = range(3)
+INDEPENDENT, PCN, DIFFERENTIAL = range(3)
 
 
 class Walkers(NamedTuple):
@@ -55,7 +55,7 @@ def propose(
         return theta + length[..., None] * (first - second), 0.0
     moved, corrections = [], []
     for q, x in zip(proposals, theta, strict=True):
-        new = q.sample(rng, len(x)) if kind == INDEPENDENT else q.drift(rng, x, step)
+        new = q.sample(rng, len(x)) if kind == INDEPENDENT else q.pcn(rng, x, step)
         densities = q.log_density(xp.concatenate([x, new]))
         moved.append(new)
         corrections.append(densities[: len(x)] - densities[len(x) :])

@@ -1,61 +1,55 @@
-"""A short annealing run that puts another method into the true mode."""
+"""Where another method starts: at the answer of `Auto`, or at the user's values."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ..._dynamics.control import Resolution
-from ..._dynamics.problem import DEFAULT_SUBSTEPS
-from ..._target.target import Target
-from ..base import Info, Outcome, Rng, check_kind
-from ..tmcmc import TMCMC
-from .populations import population_size
-from .search import Search
+from .._dynamics.control import Resolution
+from .._dynamics.problem import DEFAULT_SUBSTEPS
+from .._target.program_target import ProgramTarget
+from .._target.target import Target
+from .auto import engine
+from .auto.search import Search
+from .auto.weighing import Weighing
+from .base import CHAINS, DRAWS, Info, Outcome, Rng, check_kind
 
 type Start = Mapping[str, Any] | None
 
+# The state of a pilot run.
+Piloting = Search | Weighing
+start = engine.begin
+
 # Without a pilot, this serves until there are draws to judge the step by.
 FIRST_RESOLUTION = Resolution(DEFAULT_SUBSTEPS, 4)
-# For methods that have no budget of their own.
-_BUDGET = 5e6
 
 
 def check_start(init: Any) -> None:
     check_kind("init", init, Mapping | None, 'values by site, as in {"k": 50.0}')
 
 
-def start(target: Target, rng: Rng) -> Search:
-    return _method(target).begin(target, rng)
-
-
 def step[State](
-    target: Target,
-    state: Search,
-    rng: Rng,
-    then: Callable[[Outcome], State],
-    max_simulations: float = _BUDGET,
-) -> tuple[Search | State, Info]:
+    target: Target, state: Piloting, rng: Rng, then: Callable[[Outcome], State]
+) -> tuple[Piloting | State, Info]:
     """One stage of the pilot; after the last, the state that `then` makes of its outcome.
 
     The pilot fills the first third of the progress bar.
     """
-    found, info = _method(target, max_simulations).step(target, state, rng)
-    info = info and {**info, "progress": info["progress"] / 3}
+    found, info = engine.step(target, state, rng, (CHAINS, DRAWS))
+    info = {**info, "progress": info["progress"] / 3} if "progress" in info else info
     return then(found) if isinstance(found, Outcome) else found, info
 
 
-def with_verdict(outcome: Outcome, pilot: Outcome | None) -> Outcome:
+def with_doubts(outcome: Outcome, pilot: Outcome | None) -> Outcome:
     """A method sees only where its pilot led it, so it takes on the pilot's doubts."""
-    if pilot is None:
+    if pilot is None or not pilot.failure:
         return outcome
-    failure = f"in its pilot run, {pilot.failure}" if pilot.failure else outcome.failure
-    misfit = {name: x for name, x in pilot.attrs.items() if name == "misfit"}
-    return outcome.replace(failure=failure, attrs={**outcome.attrs, **misfit})
+    failure = f"in its pilot run, {pilot.failure}"
+    return outcome.replace(failure=failure, points={**pilot.points, **outcome.points})
 
 
 def given_points(
-    target: Target, init: Mapping[str, Any], count: int, rng: Rng
+    target: ProgramTarget, init: Mapping[str, Any], count: int, rng: Rng
 ) -> np.ndarray:
     """`count` flat vectors from the user's `init=`; the prior supplies any other site."""
     latents, values = target.program.latents, {}
@@ -83,12 +77,7 @@ def given_points(
     )
 
 
-def cautious_factor(target: Target, rng: Rng) -> np.ndarray:
+def cautious_factor(target: ProgramTarget, rng: Rng) -> np.ndarray:
     """A guess at the posterior's Cholesky factor, for when there is no pilot."""
     lower, upper = np.quantile(target.draw_prior(rng, 256), [0.25, 0.75], axis=0)
     return np.diag(0.01 * (upper - lower))
-
-
-def _method(target: Target, max_simulations: float = _BUDGET) -> TMCMC:
-    particles = population_size(target.dimension, 24)
-    return TMCMC(particles=particles, max_simulations=max_simulations)

@@ -6,7 +6,7 @@ blow up, and it compiles in a fraction of the time.
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -29,13 +29,14 @@ WHOLE = sys.maxsize // 2
 
 
 @dataclass(frozen=True)
-class Survey:
+class ObservationLayout:
     """The layout of a program's pointwise terms.
 
-    The terms of all sites are merged by their index along time, which is each site's
-    longest axis.
+    The terms of all sites are merged by their index along time.
 
     Attributes:
+        time_axes: For each observed site, the axis along which its terms need more and
+            more of a simulation; if they need none, its longest.
         length: The number of merged terms.
         width: The number of terms in all.
         scored: For each observed site, which of its terms count.
@@ -45,6 +46,7 @@ class Survey:
         reach: For each horizon, how many merged terms equal the untouched program's.
     """
 
+    time_axes: dict[str, int]
     length: int
     width: int
     scored: dict[str, np.ndarray]
@@ -62,17 +64,22 @@ class Survey:
     @property
     def last_scored(self) -> int:
         """The index of the last merged term that counts."""
-        masks = (np.atleast_1d(mask) for mask in self.scored.values() if mask.any())
-        return max(int(np.nonzero(x)[np.argmax(x.shape)].max()) for x in masks)
+        masks = {n: np.atleast_1d(mask) for n, mask in self.scored.items() if mask.any()}
+        return max(int(np.nonzero(x)[self.time_axes[n]].max()) for n, x in masks.items())
 
     @property
     def still(self) -> int:
-        """How many merged terms pass before each channel of the data first changes."""
+        """How many merged terms pass before the channels of the data start to change.
+
+        One that starts late has no say, and one that never changes has none either.
+        """
         waits = [0]
-        for values in map(np.atleast_1d, self.data.values()):
-            series = np.moveaxis(values, int(np.argmax(values.shape)), 0)
+        for name, values in self.data.items():
+            series = np.moveaxis(np.atleast_1d(values), self.time_axes[name], 0)
+            series = series.reshape(len(series), -1)
             spread = np.fmax.accumulate(series) - np.fmin.accumulate(series)
-            waits.append(int(np.max(np.argmax(spread > 0, 0), initial=0)) - 1)
+            starts, changes = np.isfinite(series).argmax(0), (spread > 0).argmax(0)
+            waits.append(int(changes[starts == starts.min()].max()) - 1)
         return max(waits)
 
     @property
@@ -81,7 +88,7 @@ class Survey:
         return {name: mask for name, mask in self.scored.items() if not mask.all()}
 
 
-def survey(program: Program) -> Survey:
+def find_layout(program: Program) -> ObservationLayout:
     longest = max((len(record) for record in program.records), default=0)
     probes = max(3, min(_PROBES, _PROBE_NUMBERS // max(longest, 1)))
     theta = program.draw_prior(np.random.default_rng(0), probes)
@@ -96,7 +103,7 @@ def survey(program: Program) -> Survey:
     real = filled = jax.device_get(_probe(gapless, theta, horizons))
     if gapless is not staged:
         real = jax.device_get(_probe(staged, theta, horizons))
-    (real, _), (filled, reach) = real, filled
+    (real, _), (filled, spared) = real, filled
     scored, data = {}, {}
     for name, (terms, values) in real.items():
         # A term is missing if a gap in the data, and nothing else, spoils it. That
@@ -109,8 +116,15 @@ def survey(program: Program) -> Survey:
         if fixed and name not in program.factors:
             counted = np.expand_dims(scored[name], events)
             data[name] = np.where(counted, values[0], np.nan)
-    return Survey(
-        length=max(max(mask.shape, default=1) for mask in scored.values()),
+    shapes = {name: np.array(mask.shape or (1,)) for name, mask in scored.items()}
+    axes = {name: _time_axis(shapes[name], spared[name]) for name in scored}
+    length = max(int(shapes[name][axis]) for name, axis in axes.items())
+    reach = np.min([spared[name][:, axis] for name, axis in axes.items()], 0).clip(
+        0, length
+    )
+    return ObservationLayout(
+        time_axes=axes,
+        length=length,
         width=sum(mask.size for mask in scored.values()),
         scored=scored,
         data=data,
@@ -119,22 +133,24 @@ def survey(program: Program) -> Survey:
     )
 
 
-def merged_terms(evaluation: Evaluation, scored: dict[str, np.ndarray]) -> Array:
+def merged_terms(
+    evaluation: Evaluation, scored: Mapping[str, np.ndarray], time_axes: Mapping[str, int]
+) -> Array:
     """The terms of all sites, added up by their index along time."""
-    return _merge(
-        jnp.where(scored[name], found.terms, 0) if name in scored else found.terms
-        for name, found in evaluation.observations.items()
-    )
-
-
-def _merge(sites: Iterable[Array]) -> Array:
     series = []
-    for terms in map(jnp.atleast_1d, sites):
-        time = int(np.argmax(terms.shape))
-        series.append(terms.sum([axis for axis in range(terms.ndim) if axis != time]))
+    for name, site in evaluation.observations.items():
+        terms = jnp.where(scored[name], site.terms, 0) if name in scored else site.terms
+        terms = jnp.atleast_1d(terms)
+        series.append(terms.sum([x for x in range(terms.ndim) if x != time_axes[name]]))
     length = max(map(len, series))
     padded = [jnp.pad(terms, (0, length - len(terms))) for terms in series]
     return sum(padded[1:], padded[0])
+
+
+def _time_axis(shape: np.ndarray, spared: np.ndarray) -> int:
+    """Cutting a simulation short spoils some term at every index of any other axis."""
+    partly = ((spared > 0) & (spared < shape)).sum(0)
+    return int(np.argmax(partly if partly.any() else shape))
 
 
 @cache
@@ -146,24 +162,25 @@ def _ladder(longest: int) -> np.ndarray:
 @jit
 def _probe(
     staged: Staged, theta: Array, horizons: Array
-) -> tuple[dict[str, tuple[Array, Array]], Array]:
-    """Each site's terms and values, and the merged terms that each horizon spares."""
+) -> tuple[dict[str, tuple[Array, Array]], dict[str, Array]]:
+    """Each site's terms and values; and, along each axis, those that a horizon spares."""
     evaluate = partial(jax.vmap(staged, (0, None)), theta)
     whole = evaluate(np.int64(WHOLE))
 
-    def equal_terms(samples: Array) -> Array:
-        short = evaluate(samples)
-        changes = [
-            _changed(whole.log_prior, short.log_prior)
-            | _changed(found.terms, other.terms)
-            for found, other in zip(
-                whole.observations.values(), short.observations.values(), strict=True
+    def spared(samples: Array) -> dict[str, Array]:
+        short, found = evaluate(samples), {}
+        for name, site in whole.observations.items():
+            changed = _changed(site.terms, short.observations[name].terms)
+            changed = jnp.atleast_1d(changed | _changed(whole.log_prior, short.log_prior))
+            axes = range(changed.ndim)
+            along = (changed.any([x for x in axes if x != axis]) for axis in axes)
+            found[name] = jnp.stack(
+                [jnp.where(x.any(), x.argmax(), WHOLE) for x in along]
             )
-        ]
-        return jnp.argmax(jnp.append(_merge(x.astype(float) for x in changes) > 0, True))
+        return found
 
     sites = {name: (x.terms, x.value) for name, x in whole.observations.items()}
-    return sites, lax.map(equal_terms, horizons)
+    return sites, lax.map(spared, horizons)
 
 
 def _changed(whole: Array, short: Array) -> Array:

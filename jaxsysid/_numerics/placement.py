@@ -14,8 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..._dynamics import hardware
-from ..base import Rng
+from .._runtime import hardware
+
+type Rng = np.random.Generator
 
 
 def on_device() -> bool:

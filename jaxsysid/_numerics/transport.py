@@ -1,4 +1,4 @@
-"""A change of coordinates that straightens a curved posterior.
+"""A triangular transport map that straightens a curved posterior.
 
 An oscillator's posterior is long in a few directions and so thin in the others that the
 slightest curvature rules out any Gaussian proposal or metric. Subtracting from the thin
@@ -29,7 +29,7 @@ _ONE = np.eye(_AXES + 1)[_AXES]
 _REACH = 5.0
 
 
-class Bend(NamedTuple):
+class TransportMap(NamedTuple):
     """The map. Its shapes depend on the dimension alone, and it takes JAX arrays too."""
 
     centre: Any
@@ -49,13 +49,13 @@ class Bend(NamedTuple):
         return first * second * third * fourth
 
 
-def no_bend(dimension: int) -> Bend:
+def identity_map(dimension: int) -> TransportMap:
     zeros = np.zeros((dimension, _AXES + 1)), np.zeros((len(_MONOMIALS), dimension))
-    return Bend(np.zeros(dimension), *zeros)
+    return TransportMap(np.zeros(dimension), *zeros)
 
 
-def fit_bend(theta: np.ndarray) -> Bend | None:
-    """The bend that most shrinks the rows' volume, or `None` if none is worth it."""
+def fit_transport(theta: np.ndarray) -> TransportMap | None:
+    """The map that most shrinks the rows' volume, or `None` if none is worth it."""
     count, dimension = theta.shape
     centre, scale = theta.mean(0), theta.std(0)
     if dimension < 2 or count < 4 * dimension or not (scale > 0).all():
@@ -69,8 +69,8 @@ def fit_bend(theta: np.ndarray) -> Bend | None:
     axes = np.zeros((dimension, _AXES + 1))
     used = min(dimension, _AXES)
     axes[:, :used] = (rotation.T / lengths / scale[:, None])[:, :used]
-    bend = no_bend(dimension)._replace(centre=centre, axes=axes)
-    monomials = bend._monomials(theta)
+    transport = identity_map(dimension)._replace(centre=centre, axes=axes)
+    monomials = transport._monomials(theta)
     monomials -= monomials.mean(0)
     cross, gram = monomials.T @ white / count, monomials.T @ monomials / count
 
@@ -87,7 +87,7 @@ def fit_bend(theta: np.ndarray) -> Bend | None:
         # Resampled rows repeat, so each coefficient is charged twice Akaike's price.
         gain = -shrinkage / 2 - 2 * slopes.size / count
         if sign > 0 and gain > best_gain:
-            coefficients = np.zeros_like(bend.coefficients)
+            coefficients = np.zeros_like(transport.coefficients)
             coefficients[terms] = slopes * lengths[long:] @ rotation[long:] * scale
-            best, best_gain = bend._replace(coefficients=coefficients), gain
+            best, best_gain = transport._replace(coefficients=coefficients), gain
     return best

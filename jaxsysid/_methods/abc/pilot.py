@@ -10,11 +10,11 @@ import math
 
 import numpy as np
 
+from ..._numerics import mixture
+from ..._numerics.mixture import Mixture
 from ..._target.features import Features
 from ..._target.simulator import PREFIXES
 from ..base import Rng
-from ..parts import mixture
-from ..parts.mixture import Mixture
 from .proposal import Proposal, blend, outline
 from .trials import Trial, draw_seeds
 
@@ -24,7 +24,7 @@ _DRAWS_PER_SURVIVOR = 5
 _FORGIVEN = 5
 
 
-def scout(rng: Rng, trial: Trial) -> tuple[Mixture, np.ndarray] | None:
+def run_pilot(rng: Rng, trial: Trial) -> tuple[Mixture, np.ndarray] | None:
     """The trail to the best fit, and the distances at its end.
 
     There is none if the samples are few, or if features are compared.

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from ..._numerics import mixture
+from ..._numerics.placement import namespace, on_device, place
+from ..._numerics.reparameterisation import Reparameterisation, fit_reparameterisations
 from ..base import Rng, Value
-from . import mixture
-from .chart import Chart, fit_charts
-from .placement import namespace, on_device, place
-from .transition import DIFFERENTIAL, DRIFT, INDEPENDENT, Report, Walkers, decide, propose
+from .transition import DIFFERENTIAL, INDEPENDENT, PCN, Report, Walkers, decide, propose
 
 # Whatever is costly to know about each particle: `(..., d)` to `(..., columns)`.
 type Evaluate = Callable[[np.ndarray], np.ndarray]
@@ -25,27 +25,27 @@ _ACCEPTANCE = 0.3
 _GOOD_ENOUGH = 0.55
 
 
-class Cloud(Value):
+class Particles(Value, tag="particles"):
     """Independent populations: `theta` `(C, P, d)` and its `values` `(C, P, columns)`."""
 
     theta: np.ndarray
     values: np.ndarray
 
-    def take(self, indices: np.ndarray) -> "Cloud":
+    def take(self, indices: np.ndarray) -> "Particles":
         """The particles at `indices`, `(C, n)`, within each population."""
         rows = np.arange(len(indices))[:, None]
-        return Cloud(self.theta[rows, indices], self.values[rows, indices])
+        return Particles(self.theta[rows, indices], self.values[rows, indices])
 
-    def where(self, keep: np.ndarray, other: "Cloud") -> "Cloud":
+    def where(self, keep: np.ndarray, other: "Particles") -> "Particles":
         """These particles where `keep`, `(C, P)`, and the other's elsewhere."""
         keep = keep[..., None]
-        return Cloud(
+        return Particles(
             np.where(keep, self.theta, other.theta),
             np.where(keep, self.values, other.values),
         )
 
 
-class Tuning(Value):
+class Tuning(Value, tag="tuning"):
     """What earlier moves have learnt.
 
     Attributes:
@@ -53,8 +53,9 @@ class Tuning(Value):
         components: The size of the proposal mixtures.
         bent: Whether the populations needed straightening.
         independent: The latest acceptance rate of independent draws.
-        drift: The length of Crank-Nicolson steps, up to 1.
+        pcn: The length of Crank-Nicolson steps, up to 1.
         differential: The length of differential steps, in particle differences.
+        langevin: The reach of Langevin steps, which are made when the others stall.
         jumps: The recent mean squared jump of each kind of move.
         needed: How many moves the last call needed.
     """
@@ -63,10 +64,18 @@ class Tuning(Value):
     components: int = 1
     bent: bool = False
     independent: float = 1.0
-    drift: float = 0.5
+    pcn: float = 0.5
     differential: float = 0.5
+    langevin: float = 0.1
     jumps: tuple[float, ...] = (1.0, 0.0, 0.0)
     needed: int = 1
+
+    @property
+    def stalled(self) -> bool:
+        """Whether the last call ran out of moves, or left a bend that it fits poorly."""
+        return self.needed >= self.most_moves or (
+            self.bent and self.independent < _GOOD_ENOUGH
+        )
 
     @property
     def simple(self) -> bool:
@@ -79,8 +88,18 @@ def move_limit(dimension: int) -> int:
     return 16 + 2 * dimension
 
 
+def donors(watched: np.ndarray) -> np.ndarray:
+    """For each population, the next watched one, from which to learn its proposals.
+
+    A proposal that is learnt from the particles which it moves favours the places where
+    they are. It leads them out of a tail more readily than into it.
+    """
+    rows = np.flatnonzero(watched)
+    return rows[np.searchsorted(rows, np.arange(len(watched)), "right") % len(rows)]
+
+
 class Moved(NamedTuple):
-    cloud: Cloud
+    particles: Particles
     tuning: Tuning
     moves: int
     acceptance: float
@@ -88,7 +107,7 @@ class Moved(NamedTuple):
 
 def move(
     rng: Rng,
-    cloud: Cloud,
+    particles: Particles,
     evaluate: Evaluate,
     score: Score,
     tuning: Tuning,
@@ -103,52 +122,52 @@ def move(
 
     Args:
         rng: The source of randomness.
-        cloud: The particles.
+        particles: The particles.
         evaluate: Gives the values of proposed particles.
         score: Gives the log density that the moves leave invariant.
         tuning: From the previous call.
         watched: The populations that steer the tuning and the stop; by default all.
-        guides: The particles to learn proposals from; by default the cloud's own.
+        guides: The particles to learn proposals from; by default the particles' own.
     """
-    guides = cloud.theta if guides is None else guides
+    guides = particles.theta if guides is None else guides
     watched = np.ones(len(guides), bool) if watched is None else watched
-    charts = []
+    maps = []
     if tuning.bent or tuning.independent < _GOOD_ENOUGH:
-        charts = fit_charts(list(guides))
-    tuning = tuning.replace(bent=not all(chart.plain for chart in charts))
+        maps = fit_reparameterisations(list(guides))
+    tuning = tuning.replace(bent=not all(each_map.plain for each_map in maps))
     if not tuning.bent:
-        return _sweep(rng, cloud, evaluate, score, tuning, watched, guides)
+        return _sweep(rng, particles, evaluate, score, tuning, watched, guides)
 
     def each(change: Callable[..., Any], x: np.ndarray) -> list[np.ndarray]:
-        changed = map(change, charts, x)
+        changed = map(change, maps, x)
         return list(map(namespace(x).stack, zip(*changed, strict=True)))
 
-    # What the log density gains in the charts rides along as a last column of values.
-    def with_gain(values: np.ndarray, gain: np.ndarray) -> np.ndarray:
-        return namespace(gain).concatenate([values, gain[..., None]], -1)
+    # The maps' log Jacobian rides along as a last column of values.
+    def with_jacobian(values: np.ndarray, log_jacobian: np.ndarray) -> np.ndarray:
+        return namespace(log_jacobian).concatenate([values, log_jacobian[..., None]], -1)
 
     def evaluate_straight(x: np.ndarray) -> np.ndarray:
-        theta, gain = each(Chart.restore, x)
-        return with_gain(evaluate(theta), gain)
+        theta, log_jacobian = each(Reparameterisation.restore, x)
+        return with_jacobian(evaluate(theta), log_jacobian)
 
-    start, gain = each(Chart.straighten, cloud.theta)
+    start, log_jacobian = each(Reparameterisation.straighten, particles.theta)
     moved = _sweep(
         rng,
-        Cloud(start, with_gain(cloud.values, gain)),
+        Particles(start, with_jacobian(particles.values, log_jacobian)),
         evaluate_straight,
         lambda values: score(values[..., :-1]) + values[..., -1],
         tuning,
         watched,
-        each(Chart.straighten, guides)[0],
+        each(Reparameterisation.straighten, guides)[0],
     )
-    x, values = moved.cloud.theta, moved.cloud.values
-    restored = Cloud(each(Chart.restore, x)[0], values[..., :-1])
-    return moved._replace(cloud=cloud.where((x == start).all(-1), restored))
+    x, values = moved.particles.theta, moved.particles.values
+    restored = Particles(each(Reparameterisation.restore, x)[0], values[..., :-1])
+    return moved._replace(particles=particles.where((x == start).all(-1), restored))
 
 
 def _sweep(
     rng: Rng,
-    cloud: Cloud,
+    particles: Particles,
     evaluate: Evaluate,
     score: Score,
     tuning: Tuning,
@@ -169,14 +188,14 @@ def _sweep(
     if on_device():
         padded_size = 1 if size == 1 else mixture.MOST_COMPONENTS
         proposals = [q.padded(padded_size) for q in proposals]
-    start = Walkers(cloud.theta, cloud.values, score(cloud.values))
+    start = Walkers(particles.theta, particles.values, score(particles.values))
     start, guides, proposals, frames, rows = place(
         (start, guides, proposals, frames, np.flatnonzero(watched))
     )
     current, kinds, reports, heard = start, [], [], 0
     for count in range(tuning.most_moves):
         kinds.append(kind := _choose_kind(rng, tuning, count))
-        step = tuning.drift if kind == DRIFT else tuning.differential
+        step = tuning.pcn if kind == PCN else tuning.differential
         theta, correction = propose(
             rng, current.theta, guides, proposals, step, kind=kind
         )
@@ -195,8 +214,8 @@ def _sweep(
             break
     done = [_forgotten(tuning, *numbered) for numbered in enumerate(reports)]
     tuning = tuning.replace(needed=[*done[:-1], True].index(True) + 1)
-    cloud = Cloud(np.asarray(current.theta), np.asarray(current.values))
-    return Moved(cloud, tuning, heard, float(np.mean([x.rate for x in reports])))
+    particles = Particles(np.asarray(current.theta), np.asarray(current.values))
+    return Moved(particles, tuning, heard, float(np.mean([x.rate for x in reports])))
 
 
 def _forgotten(tuning: Tuning, count: int, report: Report) -> bool:
@@ -209,18 +228,18 @@ def _choose_kind(rng: Rng, tuning: Tuning, count: int) -> int:
         return INDEPENDENT
     # Each kind reaches places that the others miss, so none is ever dropped.
     if count % 3 == 2:
-        return int(rng.choice([DRIFT, DIFFERENTIAL]))
+        return int(rng.choice([PCN, DIFFERENTIAL]))
     return int(np.argmax(tuning.jumps))
 
 
 def _adapt(tuning: Tuning, kind: int, report: Report) -> Tuning:
     rate, jump = float(report.rate), float(report.jump)
     factor = math.exp(2.5 * (rate - _ACCEPTANCE))
-    drift = tuning.drift * factor ** (kind == DRIFT)
+    pcn = tuning.pcn * factor ** (kind == PCN)
     differential = tuning.differential * factor ** (kind == DIFFERENTIAL)
     return tuning.replace(
         jumps=(*tuning.jumps[:kind], jump, *tuning.jumps[kind + 1 :]),
         independent=rate if kind == INDEPENDENT else tuning.independent,
-        drift=min(max(drift, 1e-6), 0.9),
+        pcn=min(max(pcn, 1e-6), 0.9),
         differential=min(max(differential, 1e-6), 1.0),
     )

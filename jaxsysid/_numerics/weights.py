@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..base import Rng
-from .placement import namespace
+from .placement import Rng, namespace
 
 
 def log_mean(log_weights: np.ndarray) -> np.ndarray:

@@ -7,9 +7,9 @@ from functools import cached_property
 import jax
 import numpy as np
 
-from ..base import Rng, Value
+from .._runtime.values import Value
 from . import weights
-from .placement import namespace
+from .placement import Rng, namespace
 
 _ITERATIONS = 10
 MOST_COMPONENTS = 48
@@ -17,7 +17,7 @@ _SIZES = (1, 2, 4, 7, 12, 24, MOST_COMPONENTS)
 
 
 @jax.tree_util.register_dataclass
-class Mixture(Value):
+class Mixture(Value, tag="mixture"):
     """Student-t components with `shares` `(K,)`, `means` `(K, d)` and Cholesky `factors`.
 
     The tails are lighter in many dimensions, where heavy ones would waste most draws.
@@ -52,7 +52,7 @@ class Mixture(Value):
         joint = self._log_components(self._distances(x))
         return joint - _log_sum(joint)
 
-    def drift(self, rng: Rng, x: np.ndarray, step: float) -> np.ndarray:
+    def pcn(self, rng: Rng, x: np.ndarray, step: float) -> np.ndarray:
         """A random step from each row that is reversible with respect to the mixture.
 
         It is a Crank-Nicolson step within the row's own component; `step` runs from 0
@@ -69,7 +69,7 @@ class Mixture(Value):
 
     def widened(self) -> "Mixture":
         """With a tenth of the mass in wider copies, which bounds importance weights."""
-        wide = self.replace(factors=self.factors * (1 + 2.5 / math.sqrt(self.dimension)))
+        wide = self.scaled(1 + 2.5 / math.sqrt(self.dimension))
         return pool([self, wide], [0.9, 0.1])
 
     def padded(self, size: int) -> "Mixture":
@@ -78,11 +78,8 @@ class Mixture(Value):
         shares = (self.shares / np.bincount(rows))[rows]
         return Mixture(shares, self.means[rows], self.factors[rows])
 
-    def neighbourhood(self) -> "Mixture":
-        """Copies at every scale from this one up to a hundredfold."""
-        scales = [2, 4, 8, 16, 32, 100]
-        copies = [self.replace(factors=self.factors * scale) for scale in scales]
-        return pool(copies, [1.0] * len(scales))
+    def scaled(self, factor: float) -> "Mixture":
+        return self.replace(factors=self.factors * factor)
 
     def whiten(self, x: np.ndarray) -> np.ndarray:
         """The rows of `x` in each component's standard coordinates, `(K, n, d)`."""
@@ -115,7 +112,12 @@ class Mixture(Value):
         noise = scale[:, None] * rng.standard_normal((len(component), self.dimension))
         if len(self.factors) == 1:
             return noise @ self.factors[0].T
-        return namespace(noise).einsum("nij,nj->ni", self.factors[component], noise)
+        if namespace(noise) is not np:
+            return namespace(noise).einsum("nij,nj->ni", self.factors[component], noise)
+        # A copy of its factor for each draw would take gigabytes in a large model.
+        for index in np.unique(component):
+            noise[component == index] @= self.factors[index].T
+        return noise
 
 
 def choose(rng: Rng, log_shares: np.ndarray) -> np.ndarray:

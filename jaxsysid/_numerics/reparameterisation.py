@@ -2,7 +2,8 @@
 
 Terms that trade against each other, as kinds of damping do, leave a thin flat sheet in
 their own units. The logit or logarithm that frees a parameter from its bounds curls that
-sheet up. So a chart first undoes those where that helps, and then bends what is left.
+sheet up. So a reparameterisation first undoes those where that helps, and a transport map
+then straightens what is left.
 """
 
 from collections.abc import Sequence
@@ -10,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._target.bend import Bend, fit_bend
 from .placement import namespace
+from .transport import TransportMap, fit_transport
 
 # A coordinate is left as it is, or becomes 1 / (a + exp(-theta)): exp, or the logistic.
+# The kinds' numbers are those of the bounds that each undoes.
 _PLAIN, _EXPONENTIAL, _LOGISTIC = range(3)
 # Beyond these the change would lose digits.
 _LEAST, _MOST_LOGISTIC = -60.0, 10.0
@@ -21,45 +23,57 @@ _LEAST, _MOST_LOGISTIC = -60.0, 10.0
 _WORTHWHILE = 0.01
 
 
-class Chart(NamedTuple):
-    """The change of each coordinate, and then the bend. Either may be absent."""
+class Reparameterisation(NamedTuple):
+    """The change of each coordinate, and then the transport map. Either may be absent."""
 
     kinds: np.ndarray | None = None
-    bend: Bend | None = None
+    transport: TransportMap | None = None
 
     @property
     def plain(self) -> bool:
-        return self.kinds is None and self.bend is None
+        return self.kinds is None and self.transport is None
+
+    @classmethod
+    def undoing(cls, bounds: np.ndarray, theta: np.ndarray) -> "Reparameterisation":
+        """Back to the parameters' own units, where that costs these rows no digits."""
+        most = np.where(bounds == _LOGISTIC, _MOST_LOGISTIC, -_LEAST)
+        return cls(bounds * ((theta.min(0) > _LEAST) & (theta.max(0) < most)))
+
+    def slopes(self, theta: np.ndarray) -> np.ndarray:
+        """The derivative of each coordinate's own change."""
+        return np.exp(-_warp(theta, self.kinds)[1])
 
     def straighten(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows in the chart, and what their log density gains there."""
-        x, gain = theta, np.zeros(theta.shape[:-1])
+        """The rows in the new coordinates, and the log Jacobian of the way back."""
+        x, log_jacobian = theta, np.zeros(theta.shape[:-1])
         if self.kinds is not None:
-            x, gains = _warp(theta, self.kinds)
-            gain = gains.sum(-1)
-        return self.bend.straighten(x) if self.bend else x, gain
+            x, log_jacobians = _warp(theta, self.kinds)
+            log_jacobian = log_jacobians.sum(-1)
+        return self.transport.straighten(x) if self.transport else x, log_jacobian
 
     def restore(self, x: Any) -> tuple[Any, Any]:
-        """The inverse, for JAX arrays too. A row beyond the bounds gains `-inf`."""
-        xp, x = namespace(x), self.bend.restore(x) if self.bend else x
+        """The inverse, for JAX arrays too. Beyond the bounds the Jacobian is zero."""
+        xp, x = namespace(x), self.transport.restore(x) if self.transport else x
         if self.kinds is None:
             return x, xp.zeros(x.shape[:-1])
         changed, limit = self.kinds != _PLAIN, self.kinds == _LOGISTIC
         inside = ~changed | ((x > 1e-200) & (limit * x < 1))
         safe = xp.where(changed & inside, x, 0.5)
         theta = xp.where(changed, xp.log(safe) - xp.log1p(-(limit * safe)), x)
-        gain = xp.where(changed, theta - 2 * xp.log(safe), 0.0).sum(-1)
-        return theta, xp.where(inside.all(-1), gain, -np.inf)
+        log_jacobian = xp.where(changed, theta - 2 * xp.log(safe), 0.0).sum(-1)
+        return theta, xp.where(inside.all(-1), log_jacobian, -np.inf)
 
 
-def fit_charts(populations: Sequence[np.ndarray], bent: bool = True) -> list[Chart]:
+def fit_reparameterisations(
+    populations: Sequence[np.ndarray], bent: bool = True
+) -> list[Reparameterisation]:
     """One for each population. Without `bent`, only the coordinates are changed."""
-    charts = [Chart(_best_kinds(theta)) for theta in populations]
+    maps = [Reparameterisation(_best_kinds(theta)) for theta in populations]
     if not bent:
-        return charts
+        return maps
     return [
-        chart._replace(bend=fit_bend(chart.straighten(theta)[0]))
-        for chart, theta in zip(charts, populations, strict=True)
+        each._replace(transport=fit_transport(each.straighten(theta)[0]))
+        for each, theta in zip(maps, populations, strict=True)
     ]
 
 
@@ -74,12 +88,12 @@ def _best_kinds(theta: np.ndarray) -> np.ndarray | None:
     count, size = theta.shape
     if count < 4 * size:
         return None
-    x, gains = _warp(np.tile(theta, 3), np.arange(3).repeat(size))
+    x, log_jacobians = _warp(np.tile(theta, 3), np.arange(3).repeat(size))
     x -= x.mean(0)
     spreads = np.sqrt(np.einsum("nd,nd->d", x, x) / count) + 1e-300
     x /= spreads
     correlation = x.T @ x / count
-    costs = (np.log(spreads) + gains.mean(0)).reshape(3, size)
+    costs = (np.log(spreads) + log_jacobians.mean(0)).reshape(3, size)
     costs[1:] += _WORTHWHILE
     lowest, highest = theta.min(0), theta.max(0)
     barred = (lowest < _LEAST) | (highest > -_LEAST) | (spreads[:size] < 1e-9)

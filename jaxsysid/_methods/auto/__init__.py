@@ -1,0 +1,1 @@
+"""The default method, whose engine the other methods start from."""

@@ -1,0 +1,1 @@
+"""Sequential Monte Carlo, and the importance sampling that ends it."""
