@@ -1,7 +1,8 @@
 """Synthetic oscillators with wide priors, and a reference answer for each.
 
 The reference shares nothing with the samplers: Newton's method from the true
-parameters, then importance sampling from a Student-t, on numpyro's own log density.
+parameters, then adaptive importance sampling from Student-t densities, on numpyro's own
+log density.
 """
 
 from collections.abc import Callable
@@ -88,9 +89,10 @@ def reference(model, args, start, draws):
     energies = jax.jit(lambda x: jax.lax.map(energy, x, batch_size=128))
     gradient = jax.jit(jax.jacfwd(energy))
 
-    def hessian(x):
-        steps = 1e-7 * np.eye(len(x))
-        rows = np.array([gradient(x + h) - gradient(x - h) for h in steps]) / 2e-7
+    def hessian(x, steps=None):
+        steps = 1e-7 * np.eye(len(x)) if steps is None else steps
+        rows = np.array([gradient(x + h) - gradient(x - h) for h in steps]) / 2
+        rows = np.linalg.solve(steps, rows)
         return (rows + rows.T) / 2
 
     mean = np.array([free[name] for name in names]) / scale
@@ -102,16 +104,20 @@ def reference(model, args, start, draws):
         method="trust-krylov",
         options={"maxiter": 30},
     ).x
-    covariance, rng = np.linalg.inv(hessian(mean)), np.random.default_rng(0)
-    for _ in range(2):
-        factor = np.linalg.cholesky(covariance)
-        standard = stats.multivariate_t(np.zeros(len(mean)), df=5, seed=rng)
-        noise = standard.rvs(draws)
-        x = mean + noise @ factor.T
-        log_w = -np.nan_to_num(energies(x), nan=np.inf) - standard.logpdf(noise)
-        log_w += np.log(np.diag(factor)).sum()
+    # A kink roughens the gradient, so measure the curvature again over the peak's width.
+    steps = None
+    for _ in range(3):
+        curvatures, axes = np.linalg.eigh(hessian(mean, steps))
+        covariance = axes / np.maximum(abs(curvatures), 0.1) @ axes.T
+        steps = 0.1 * np.linalg.cholesky(covariance).T
+    rng, parts = np.random.default_rng(0), [(mean, covariance)]
+    for attempt in range(12):
+        x, log_q = student_draws(parts, draws if attempt else draws // 4, rng)
+        log_w = -np.nan_to_num(energies(x), nan=np.inf, posinf=np.inf) - log_q
         w = special.softmax(log_w)
-        mean, covariance = w @ x, np.cov(x.T, aweights=w)
+        if attempt and 1 / (w @ w) > draws / 4:
+            break
+        parts = adapted(x, log_w, rng, local=attempt > 0)
     values = jax.jit(jax.vmap(lambda x: constrain_fn(model, args, {}, named(x))))(x)
     means = {name: float(w @ values[name]) for name in names}
     return {
@@ -120,6 +126,34 @@ def reference(model, args, start, draws):
         "mean": means,
         "sd": {n: float(np.sqrt(w @ (values[n] - means[n]) ** 2)) for n in names},
     }
+
+
+def student_draws(parts, count, rng):
+    """From an even mixture of Student-t densities, with their log density under it."""
+    unit = stats.multivariate_t(np.zeros(len(parts[0][0])), df=5, seed=rng)
+    parts = [(mean, np.linalg.cholesky(covariance)) for mean, covariance in parts]
+    sizes = rng.multinomial(count, np.ones(len(parts)) / len(parts))
+    noise = np.split(unit.rvs(count), sizes.cumsum()[:-1])
+    x = np.vstack([m + z @ root.T for (m, root), z in zip(parts, noise, strict=True)])
+    each = [
+        unit.logpdf(np.linalg.solve(root, (x - m).T).T) - np.log(root.diagonal()).sum()
+        for m, root in parts
+    ]
+    return x, special.logsumexp(each, 0) - np.log(len(parts))
+
+
+def adapted(x, log_w, rng, local):
+    """The moments of weighted draws; with `local`, also those of pieces of a ridge."""
+    w = special.softmax(np.minimum(log_w, np.sort(log_w)[-30]))
+    parts = [(w @ x, np.cov(x.T, aweights=w))]
+    parts += [(w @ x, 2 * parts[0][1])] * (8 * local)
+    white = np.linalg.solve(np.linalg.cholesky(parts[0][1]), x.T).T
+    for centre in rng.choice(white, 40 * local, p=w):
+        order = np.argsort(((white - centre) ** 2).sum(1))
+        near = order[: max(np.searchsorted(w[order].cumsum(), 0.15), 50)]
+        spread = np.cov(x[near].T, aweights=w[near] + 1e-12) + 1e-6 * parts[0][1]
+        parts.append((np.average(x[near], 0, w[near] + 1e-12), 1.5 * spread))
+    return parts
 
 
 def duffing(p, x, u):

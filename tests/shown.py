@@ -7,9 +7,9 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import xarray as xr
-from jaxsysid._driver.result import FORMAT_VERSION, data_group, draws_group, records_group
 
 import jaxsysid as jsi
+from jaxsysid._driver.layout import FORMAT_VERSION, draws_group, group, inputs_group
 from jaxsysid._presentation.commands.harvester import candidates, experiment
 
 HOSTILE = "</script><img src=x onerror=alert(1)> $\\frac{$ \"a\" & 'b' <!--"
@@ -50,8 +50,8 @@ def invented(seed=0, samples=300, parameters=3, name="w", **attrs):
         {
             "posterior": draws_group({site: rng.normal(2, 0.1, (4, 250, parameters))}),
             "prior": draws_group({site: rng.uniform(0, 4, (1, 1000, parameters))}),
-            "observed_data": data_group({"y": y}),
-            "constant_data": records_group([record]),
+            "observed_data": group({"y": y}),
+            "constant_data": inputs_group([record]),
             "fitted": fitted,
             "log_likelihood": draws_group({"y": rng.random((4, 250, 2))}),
             "sample_stats": draws_group({"total_log_likelihood": np.full((4, 250), 9.0)}),

@@ -8,10 +8,10 @@ from densities import KNOWN
 from oscillators import errors
 
 import jaxsysid as jsi
-from jaxsysid._dynamics import hardware
 from jaxsysid._dynamics.control import Resolution
-from jaxsysid._methods.parts import moves
-from jaxsysid._target.target import Target
+from jaxsysid._methods.smc import kernels
+from jaxsysid._runtime import hardware
+from jaxsysid._target.program_target import ProgramTarget
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def test_likelihoods_are_the_same_in_either_shape(shape_for):
     found = []
     for accelerator in (False, True):
         shape_for(accelerator)
-        target = Target(worker.model, (worker.RECORD,))
+        target = ProgramTarget(worker.model, (worker.RECORD,))
         theta = target.draw_prior(np.random.default_rng(0), 600)
         found.append(target.evaluate(theta, Resolution(16), [3, 3, 20]))
     assert np.isfinite(found[0]).all()
@@ -32,7 +32,7 @@ def test_likelihoods_are_the_same_in_either_shape(shape_for):
 
 def test_a_populations_solver_has_no_loop_whose_length_depends_on_data(shape_for):
     shape_for(True)
-    target = Target(worker.model, (worker.RECORD,))
+    target = ProgramTarget(worker.model, (worker.RECORD,))
     target.evaluate(np.zeros((512, 2)), Resolution(2))
     (kernel,) = target._kernels.values()
     program = str(kernel.shared[0].graph.jaxpr)
@@ -42,13 +42,13 @@ def test_a_populations_solver_has_no_loop_whose_length_depends_on_data(shape_for
 
 def test_moves_report_to_the_host_once(shape_for, monkeypatch):
     shape_for(True)
-    target, rng = Target(worker.model, (worker.RECORD,)), np.random.default_rng(0)
+    target, rng = ProgramTarget(worker.model, (worker.RECORD,)), np.random.default_rng(0)
     theta = target.program.unconstrain(
         {"rate": rng.normal(1, 0.01, 1024), "sigma": rng.uniform(0.008, 0.012, 1024)},
         1024,
         rng,
     ).reshape(4, 256, 2)
-    cloud, events = moves.Cloud(theta, target.evaluate(theta, Resolution())), []
+    cloud, events = kernels.Particles(theta, target.evaluate(theta, Resolution())), []
 
     def evaluate(theta):
         values = target.evaluate(theta, Resolution())
@@ -57,7 +57,7 @@ def test_moves_report_to_the_host_once(shape_for, monkeypatch):
 
     fetch = jax.device_get
     monkeypatch.setattr(jax, "device_get", lambda x: events.append("wait") or fetch(x))
-    moves.move(rng, cloud, evaluate, lambda v: v.sum(-1), moves.Tuning(20, needed=7))
+    kernels.move(rng, cloud, evaluate, lambda v: v.sum(-1), kernels.Tuning(20, needed=7))
     assert events == [True] * 8 + ["wait"]
 
 

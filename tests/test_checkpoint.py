@@ -1,5 +1,7 @@
 import errno
+import math
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -41,6 +43,7 @@ def interrupt_at(monkeypatch, rows):
 
 
 LIKELIHOOD = [
+    jsi.Auto(),
     jsi.TMCMC(),
     jsi.Annealing(),
     jsi.NestedSampling(),
@@ -72,7 +75,7 @@ def test_a_run_that_is_interrupted_again_and_again_ends_the_same(
     xr.testing.assert_identical(resumed, unbroken)
 
 
-@pytest.mark.parametrize("kind", [jsi.TMCMC, jsi.NestedSampling])
+@pytest.mark.parametrize("kind", [jsi.Auto, jsi.TMCMC, jsi.NestedSampling])
 def test_a_run_that_spent_its_budget_resumes_with_more(kind, tmp_path):
     model, path = KNOWN["linear 2"].model, tmp_path / "run"
     with pytest.warns(jsi.ConvergenceWarning, match="max_simulations"):
@@ -93,18 +96,18 @@ def test_an_edited_distance_is_noticed(tmp_path):
         fit(lambda a, b: abs(a - b).sum())
 
 
-def test_stored_classes_have_distinct_names():
+def test_stored_classes_have_distinct_tags():
     def descendants(kind):
         return [kind] + [x for child in kind.__subclasses__() for x in descendants(child)]
 
-    assert set(descendants(Value)[1:]) == set(Value.classes.values())
+    assert set(descendants(Value)[1:]) == set(Value.by_tag.values())
 
 
 def test_select_keeps_a_checkpoint_for_each_model(tmp_path, monkeypatch):
     models = {"../a": KNOWN["cauchy"].model, "../A": KNOWN["cauchy"].model}
     first = jsi.select(models, checkpoint=tmp_path / "runs")
     assert len(list((tmp_path / "runs").iterdir())) == 2
-    monkeypatch.delattr(jsi.TMCMC, "stage")
+    monkeypatch.setattr(jsi.Auto, "step", lambda *_: pytest.fail("It sampled again."))
     again = jsi.select(models, checkpoint=tmp_path / "runs")
     assert again.probabilities.equals(first.probabilities)
 
@@ -130,7 +133,7 @@ def stored(tmp_path):
         ({"record": worker.RECORD.replace(y=worker.RECORD.y + 1e-9)}, "different data"),
         ({"record": worker.RECORD.replace(hold="zero")}, "different data"),
         ({"seed": 1}, "different settings.*seed=0"),
-        ({"method": jsi.TMCMC(ess=0.6)}, "different settings.*ess=0.4"),
+        ({"method": jsi.Auto(draws=60)}, "different settings.*draws=500"),
     ],
 )
 def test_another_runs_checkpoint_is_refused_and_untouched(stored, changes, cause):
@@ -152,7 +155,8 @@ def one_wrong_byte(data, offset):
         lambda data: data[:999],
         lambda data: b"notes",
         lambda data: b"",
-        *(partial(one_wrong_byte, offset=offset) for offset in (-200, 6, 8, 10)),
+        lambda data: data.replace(b"snapshot", b"snapshut"),
+        *(partial(one_wrong_byte, offset=offset) for offset in (6, 8, 10)),
     ],
 )
 def test_a_file_that_is_no_checkpoint_is_refused_and_untouched(stored, damage):
@@ -214,6 +218,43 @@ def test_stored_samples_of_each_format_open(version, tmp_path):
     np.testing.assert_allclose(table["probability"], 0.5, atol=0.02)
     draws = jsi.predict(worker.model, old, worker.RECORD).posterior_predictive["y"]
     np.testing.assert_allclose(draws.mean(("chain", "draw")), worker.RECORD.y, atol=0.04)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        None,
+        jsi.Annealing(),
+        jsi.NUTS(),
+        jsi.NestedSampling(live_points=64),
+        jsi.RJMCMC(),
+        jsi.Laplace(),
+    ],
+    ids=lambda method: method.name if method else "default",
+)
+def test_an_unfinished_run_of_format_1_resumes_under_the_same_call(method, tmp_path):
+    name, options = (method.name, {"method": method}) if method else ("default", {})
+    path = Path(shutil.copy(STORED / "unfinished-1" / f"{name}.npz", tmp_path))
+    fit = jsi.fit(worker.model, worker.RECORD, checkpoint=path, **options)
+    rate, t = np.linspace(0.9, 1.1, 2001), worker.RECORD.t
+    squares = ((1 - np.exp(-np.outer(rate, t)) - worker.RECORD.y) ** 2).sum(1)
+    # The noise level is integrated out in closed form.
+    density = (np.pi * squares) ** -20 * math.gamma(20) / 2 / rate / np.log(1e4) ** 2
+    mean = np.average(rate, weights=density)
+    sd = np.sqrt(np.cov(rate, aweights=density))
+    assert fit.attrs["converged"]
+    assert abs(fit.posterior["rate"].mean() - mean) < 0.15 * sd
+    if "log_evidence" in fit.attrs:
+        error = fit.attrs["log_evidence"] - np.log(np.trapezoid(density, rate))
+        assert abs(error) < 4 * fit.attrs["log_evidence_se"]
+
+
+def test_an_unfinished_abc_run_of_format_1_resumes(tmp_path):
+    path = shutil.copy(STORED / "unfinished-1" / "ABCSMC.npz", tmp_path)
+    fit = jsi.fit(noise_free, method=jsi.ABCSMC(tolerance=0.01), checkpoint=path)
+    # The error is 100 mean((x t - 2 t)^2) / var(2 t) = 75 (x - 2)^2.
+    assert fit.posterior["x"].std() == pytest.approx(np.sqrt(0.01 / 75 / 3), rel=0.1)
+    assert fit.posterior["x"].mean() == pytest.approx(2, abs=1e-3)
 
 
 def launch(folder, *arguments, die_at=-1):

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import arviz as az
 import numpy as np
 import numpyro
@@ -7,7 +9,7 @@ from scipy import signal, stats
 
 import jaxsysid as jsi
 from jaxsysid._analysis.checks.calibration import _experiments
-from jaxsysid._target.target import Target
+from jaxsysid._target.program_target import ProgramTarget
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(200, 3))
@@ -64,7 +66,8 @@ WHITE = RNG.normal(0, 0.01, 600)
     ids=["white with gaps", "coloured", "an echo of the input"],
 )
 def test_residual_tests_tell_the_faults_apart(error, white, independent):
-    found = jsi.residuals(jsi.fit(lag, INPUT.replace(y=CLEAN + error)))
+    with nullcontext() if white and independent else pytest.warns(jsi.MisfitWarning):
+        found = jsi.residuals(jsi.fit(lag, INPUT.replace(y=CLEAN + error)))
     row = found.table.loc["y"]
     assert (row["whiteness_p"] > 0.01, row["input_p"] > 0.01) == (white, independent)
     assert found.passed == (white and independent)
@@ -91,7 +94,7 @@ def mean_of(noise):
 def test_calibration_finds_the_exact_ranks():
     model, y = mean_of(dist.Normal), np.zeros(10)
     found = jsi.calibrate(model, y)
-    experiments = _experiments(Target(model, [y]), 100, np.random.default_rng(0))
+    experiments = _experiments(ProgramTarget(model, [y]), 100, np.random.default_rng(0))
     exact = [
         stats.norm(x["y"].sum() / 11, 11**-0.5).cdf(truth["mu"])
         for truth, x in experiments

@@ -187,6 +187,7 @@ def test_a_numpyro_scan_and_a_scope(tmp_path):
 
 
 @pytest.mark.parametrize("edge", [0.0, 2.94])
+@pytest.mark.filterwarnings("ignore::jaxsysid.MisfitWarning")
 def test_a_nan_likelihood_counts_as_zero(edge):
     fit = jsi.fit(in_a_box(lambda x: 0 * jnp.log(x[0] - edge)))
     share = (3 - edge) / 6

@@ -12,7 +12,7 @@ from scipy import signal, special, stats
 import jaxsysid as jsi
 from jaxsysid import noise, terms
 from jaxsysid._dynamics.control import Resolution
-from jaxsysid._target.target import Target
+from jaxsysid._target.program_target import ProgramTarget
 
 TIMES = np.random.default_rng(0).uniform(0.05, 0.3, 30).cumsum()
 
@@ -111,7 +111,7 @@ def test_a_simulation_that_reads_another_is_not_cut_short(second):
         numpyro.sample("y", dist.Normal(second(record, first)), obs=record.y)
 
     wave = np.sin(np.arange(60.0))
-    target = Target(model, (jsi.Record(u=wave, y=wave, dt=0.1),))
+    target = ProgramTarget(model, (jsi.Record(u=wave, y=wave, dt=0.1),))
     theta = np.zeros((1, 1))
     whole = target.evaluate(theta, Resolution(), [10, 60])[:, :2]
     np.testing.assert_allclose(target.evaluate(theta, Resolution(), [10]), whole)

@@ -6,7 +6,7 @@ from scipy import signal
 from systems import KINDS, system, terms_of
 
 import jaxsysid as jsi
-from jaxsysid._methods.onwards import Onwards
+from jaxsysid._methods.warm_start import WarmStart
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,10 @@ def test_a_second_mode_is_said_first():
     rng = np.random.default_rng(0)
     u, t = rng.normal(size=600), 0.25 * np.arange(600)
     y = sum(signal.lsim(([w], [1, 0.1 * w, w**2]), u, t)[1] for w in (1.0, 2.7))
-    found = jsi.identify(jsi.Record(u=u, y=y + rng.normal(0, 0.02 * y.std(), 600), t=t))
+    with pytest.warns(jsi.MisfitWarning):
+        found = jsi.identify(
+            jsi.Record(u=u, y=y + rng.normal(0, 0.02 * y.std(), 600), t=t)
+        )
     assert repr(found).startswith("WARNING: Nothing in the library explains")
 
 
@@ -116,6 +119,6 @@ def test_a_hammer_blow_gives_the_mass():
 def test_a_checkpoint_resumes_the_posteriors(faulty, tmp_path, monkeypatch):
     record, truth, unbroken = faulty
     jsi.identify(record, mass=truth["m"], checkpoint=tmp_path)
-    monkeypatch.setattr(Onwards, "step", lambda *_: pytest.fail("It sampled again."))
+    monkeypatch.setattr(WarmStart, "step", lambda *_: pytest.fail("It sampled again."))
     resumed = jsi.identify(record, mass=truth["m"], checkpoint=tmp_path)
     assert resumed.summary() == unbroken.summary()

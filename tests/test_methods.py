@@ -23,7 +23,7 @@ from scipy import stats
 
 import jaxsysid as jsi
 
-GLOBAL = [jsi.TMCMC(), jsi.Annealing(), jsi.NestedSampling(), jsi.RJMCMC()]
+GLOBAL = [jsi.Auto(), jsi.TMCMC(), jsi.Annealing(), jsi.NestedSampling(), jsi.RJMCMC()]
 LOCAL = [jsi.Metropolis(), jsi.HMC(), jsi.NUTS()]
 METHODS = [*GLOBAL, *LOCAL, jsi.Laplace()]
 # Laplace's method is exact on these, and an approximation on the others.
@@ -51,7 +51,7 @@ def test_known_answers(method, problem):
     if (problem == "two modes" and method not in GLOBAL) or (
         laplace and problem == "banana"
     ):
-        with pytest.warns(jsi.ConvergenceWarning, match="use TMCMC"):
+        with pytest.warns(jsi.ConvergenceWarning, match="use Auto"):
             assert not jsi.fit(known.model, method=method).attrs["converged"]
     elif laplace and problem not in GAUSSIAN:
         fit = jsi.fit(known.model, method=method)
@@ -112,12 +112,12 @@ def test_numpyro_kernels(kernel):
 
 
 @pytest.mark.parametrize("method", [jsi.Metropolis, jsi.NUTS, jsi.Laplace])
-def test_init_replaces_the_pilot_and_the_step_is_still_chosen(method):
+def test_init_replaces_the_pilot_and_the_step_is_still_chosen(method, monkeypatch):
+    monkeypatch.delattr("jaxsysid._methods.pilot.start")
     oscillator = OSCILLATORS["coarse samples"]
     record = oscillator.record()[:150]
     init = {"c": 0.45, "k": 50.5, "k3": 900.0, "sigma": 1e-3}
     fit = jsi.fit(oscillator.model, record, method=method(init=init))
-    assert "terms" not in fit.stages
     assert_close(fit, oscillator.reference(record, 4096), mean=0.3)
 
 
@@ -177,6 +177,7 @@ def test_laplace_gives_the_map_and_the_maximum_likelihood():
     ],
     ids=["disc", "constant", "mostly zero", "spike on a slab"],
 )
+@pytest.mark.filterwarnings("ignore::jaxsysid.MisfitWarning")
 def test_nested_sampling_on_plateaus_and_spikes(model, expected, pilot):
     attrs = jsi.fit(model, method=jsi.NestedSampling(pilot=pilot)).attrs
     assert abs(attrs["log_evidence"] - expected) <= 4 * attrs["log_evidence_se"] + 1e-12
@@ -209,7 +210,7 @@ def test_methods_agree_on_models_that_are_hard_to_tell_apart():
     exact = evidence[0] / sum(evidence)
     assert 0.2 < exact < 0.8
     models = {name: partial(model, design) for name, design in designs.items()}
-    for method in (jsi.TMCMC(), jsi.NestedSampling(), jsi.RJMCMC()):
+    for method in (jsi.Auto(), jsi.TMCMC(), jsi.NestedSampling(), jsi.RJMCMC()):
         choice = jsi.select(models, method=method)
         assert abs(choice.probabilities["line"] - exact) < min(
             0.025, 4 * choice.probability_se["line"]

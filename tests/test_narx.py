@@ -68,6 +68,7 @@ def test_one_step_and_free_run_bands_are_calibrated(sparse):
     assert 0.88 < free_share < 0.99
 
 
+@pytest.mark.filterwarnings("ignore::jaxsysid.MisfitWarning")
 def test_the_evidence_is_that_of_the_marginal_normal():
     record = TRAIN[:60]
     y, u = record.y, record.u
@@ -133,6 +134,7 @@ def test_a_gaussian_process_learns_the_nonlinearity():
     assert 0.88 < share < 0.99
 
 
+@pytest.mark.filterwarnings("ignore::jaxsysid.MisfitWarning")
 def test_with_every_point_inducing_the_evidence_is_a_full_gaussian_process():
     record = jsi.Record(y=TRAIN.y[10:35], dt=0.1)
     model = jsi.GPNARX(record, ny=1, amplitude=0.7, length=0.5, sigma=0.2)

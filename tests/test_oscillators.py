@@ -29,7 +29,7 @@ def assert_right(fit, expected):
 def test_cubic_quintic(seed):
     fit = jsi.fit(cubic_quintic, cubic_quintic_record(), seed=seed)
     assert_right(fit, CUBIC_QUINTIC)
-    assert fit.attrs["simulations"] <= 200_000
+    assert fit.attrs["simulations"] <= 30_000
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,7 @@ def test_oscillators(name):
         assert fit.attrs["substeps"] > 1
 
 
+@pytest.mark.filterwarnings("ignore::jaxsysid.MisfitWarning")
 def test_a_wrong_model_still_gets_its_best_mode():
     """A linear model of a Duffing record has a peak for every count of cycles."""
     record = OSCILLATORS["duffing"].record().replace(hold="zero")
@@ -106,13 +107,14 @@ def test_the_lead_in_of_a_periodic_record_is_chosen():
     assert fit.posterior["sigma"].mean() < 0.012 * y.std()
 
 
+@pytest.mark.filterwarnings("ignore::jaxsysid.MisfitWarning")
 def test_silverbox(published):
     scores = silverbox_scores(published)
     assert scores["k"] == pytest.approx(0.990, rel=0.01)
     assert scores["arrow_mV"] <= 0.42
 
 
-def test_a_symmetric_pair_of_modes_survives_the_leaps():
+def test_a_symmetric_pair_of_modes_is_carried_along_the_record():
     record = jsi.Record(u=np.random.default_rng(0).normal(size=2000), dt=0.1)
 
     def lag(rate):
@@ -129,13 +131,14 @@ def test_a_symmetric_pair_of_modes_survives_the_leaps():
     assert negative == pytest.approx(1 / (1 + np.e**2), abs=0.025)
 
 
+@pytest.mark.filterwarnings("ignore::jaxsysid.MisfitWarning")
 def test_populations_keep_up_as_the_noise_level_falls(published):
     """Wide priors on clean data make a funnel, down which particles are slow to move."""
     path = published / "silverbox" / "SNLS80mV.mat"
     record = jsi.read(path, inputs="V1", outputs="V2", dt=2**14 / 1e7)[49278:49478]
-    fit = jsi.fit(silverbox_duffing, record)
+    fit = jsi.fit(silverbox_duffing, record, method=jsi.TMCMC(anneal="data"))
     # Populations that lag do so unevenly, and their evidences drift 50 nats apart.
-    evidences = fit.stages["log_evidence"][fit.stages["attempt"] == 1]
+    evidences = fit.stages["log_evidence"]
     assert np.ptp(evidences.to_numpy(), axis=1).max() < 25
     # The benchmark's residual is about a third of a millivolt.
     assert fit.posterior["sigma"].mean() < 5e-4

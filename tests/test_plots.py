@@ -4,12 +4,12 @@ import matplotlib
 import numpy as np
 import pytest
 import xarray as xr
-from jaxsysid._driver.result import draws_group
 from matplotlib.figure import Figure
 from scipy import stats
 from shown import HOSTILE, by_abc, harvester, invented
 
 import jaxsysid as jsi
+from jaxsysid._driver.layout import draws_group
 from jaxsysid._presentation.charts.marks import Mark, decimate
 
 OF_ONE_FIT = "posteriors", "within_priors", "pairs", "prediction", "convergence"

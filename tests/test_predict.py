@@ -89,6 +89,7 @@ def autoregression(record):
     numpyro.sample("next", dist.Normal(a * record.y[:-1], 1.0), obs=record.y[1:])
 
 
+@pytest.mark.filterwarnings("ignore::jaxsysid.MisfitWarning")
 def test_a_program_that_reads_outputs_has_one_step_but_no_free_run():
     record = jsi.Record(y=np.random.default_rng(0).normal(size=200).cumsum(), dt=1)
     fit = jsi.fit(autoregression, record)

@@ -10,10 +10,10 @@ from hypothesis.extra.numpy import arrays
 from scipy import special, stats
 
 from jaxsysid._dynamics.control import Resolution
-from jaxsysid._methods.parts import mixture, weights
-from jaxsysid._target.bend import fit_bend
+from jaxsysid._numerics import mixture, weights
+from jaxsysid._numerics.transport import fit_transport
+from jaxsysid._target.program_target import ProgramTarget
 from jaxsysid._target.summary import summarise
-from jaxsysid._target.target import Target
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 LOG_WEIGHTS = arrays(
@@ -80,7 +80,7 @@ def test_a_bend_straightens_inverts_and_keeps_volumes(rng, curvature):
     theta = np.column_stack(
         [long, long + 0.1 * curvature * long**2 + 1e-3 * rng.normal(size=400)]
     )
-    bend = fit_bend(theta)
+    bend = fit_transport(theta)
     straight = bend.straighten(theta)
     assert np.linalg.det(np.cov(straight.T)) < 0.05 * np.linalg.det(np.cov(theta.T))
     np.testing.assert_allclose(bend.restore(straight), theta, atol=1e-10)
@@ -100,7 +100,7 @@ def constrained():
 
 @pytest.fixture(scope="module")
 def target():
-    return Target(constrained, ())
+    return ProgramTarget(constrained, ())
 
 
 @settings(seeded, max_examples=15)

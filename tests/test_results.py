@@ -150,7 +150,7 @@ def test_a_copy_without_a_version_still_gives_its_result(monkeypatch):
 
 def test_a_failure_after_the_run_costs_only_its_own_part(monkeypatch):
     whole = jsi.fit(spring(), RECORD)
-    monkeypatch.setattr(report, "point_likelihoods", lambda *_: 1 / 0)
+    monkeypatch.setattr(report, "summit", lambda *_: 1 / 0)
     with pytest.warns(RuntimeWarning, match="lacks its peak likelihood"):
         fit = jsi.fit(spring(), RECORD)
     xr.testing.assert_identical(fit.posterior.dataset, whole.posterior.dataset)

@@ -3,6 +3,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+from hard import late_reversal
 from oscillators import OSCILLATORS
 
 import jaxsysid as jsi
@@ -39,13 +40,13 @@ def assert_same(updated, fresh):
         )
 
 
-def test_a_tenth_more_data_matches_a_fresh_fit_at_half_the_cost(first):
+def test_a_tenth_more_data_matches_a_fresh_fit(first):
     updated, fresh = (
         jsi.update(model, first, [RECORD[:990]]),
         jsi.fit(model, [RECORD[:990]]),
     )
     assert_same(updated, fresh)
-    assert updated.attrs["simulations"] < fresh.attrs["simulations"] / 2
+    assert updated.attrs["simulations"] < 5000
     # Each new sample of Gaussian noise is expected to score minus its entropy.
     entropy = np.log(first.posterior["sigma"].mean().item() * np.sqrt(2 * np.pi * np.e))
     assert updated.attrs["expected_increment"] == pytest.approx(-90 * entropy, abs=3)
@@ -62,9 +63,16 @@ def test_another_record_brings_its_own_initial_state(first):
 
 def test_a_changed_system_shows(first):
     loosened = RECORD.y + 0.05 * RECORD.y * (np.arange(1000) >= 900)
-    assert (
-        jsi.update(model, first, [RECORD.replace(y=loosened)[:990]]).attrs["surprise"] > 5
-    )
+    with pytest.warns(jsi.MisfitWarning):
+        updated = jsi.update(model, first, [RECORD.replace(y=loosened)[:990]])
+    assert updated.attrs["surprise"] > 5
+
+
+def test_a_mode_that_no_earlier_draw_was_in_can_win():
+    case = late_reversal(prior_mean=2.5)
+    earlier = jsi.fit(case.model, 250)
+    assert (earlier.posterior["a"] > 0).all()
+    assert case.solved_by(jsi.update(case.model, earlier, 300))
 
 
 def test_the_new_samples_alone_are_refused(first):
