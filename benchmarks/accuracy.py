@@ -4,16 +4,22 @@ python benchmarks/accuracy.py STUDY [--seeds N]
 """
 
 import argparse
+import os
 import time
 import warnings
 
+import jax
 import numpy as np
+import pandas as pd
+from joblib import Memory
 
 from timing import METHODS, SAMPLERS, show  # isort: skip
 
 from densities import KNOWN, linear_gaussian
+from hard import HARD
 from oscillators import OSCILLATORS, errors
 from problems import CUBIC_QUINTIC, cubic_quintic, cubic_quintic_record
+from random_oscillators import random_oscillator
 from systems import KINDS, system, terms_of
 
 import jaxsysid as jsi
@@ -64,6 +70,51 @@ def oscillators(seeds=3):
         yield summary(name, oscillator.model, record, oscillator.reference(record), count)
 
 
+@Memory(os.environ.get("JAXSYSID_REFERENCES"), verbose=0).cache
+def random_reference(seed):
+    """These take most of the time, so a folder in JAXSYSID_REFERENCES keeps them."""
+    oscillator = random_oscillator(seed)
+    return oscillator.reference(oscillator.record(seed), 4096)
+
+
+def random(count=100, first=1000):
+    """One default fit of each of many random oscillators."""
+    rows = []
+    for seed in range(first, first + count):
+        oscillator = random_oscillator(seed)
+        record = oscillator.record(seed)
+        name, expected = f"{seed}: {oscillator.label}", random_reference(seed)
+        rows.append(summary(name, oscillator.model, record, expected, 1))
+        print(
+            *rows[-1].values(),
+            f"reference to {expected['log_evidence_se']:.3f}",
+            flush=True,
+        )
+        jax.clear_caches()
+    table = pd.DataFrame(rows)
+    yield {
+        "right": f"{(table['right'] == '1/1').sum()}/{count}",
+        **table[["evidence", "mean (sd)", "sd (share)", "most simulations"]].max(),
+        "median simulations": table["most simulations"].median(),
+    }
+
+
+def hard(seeds=10):
+    """Posteriors with minor, late or thin modes, and a funnel."""
+    for name, make in HARD.items():
+        case = make()
+        for method in (jsi.Auto, jsi.TMCMC):
+            fits = [jsi.fit(case.model, method=method(), seed=s) for s in range(seeds)]
+            yield {
+                "problem": name,
+                "method": method.__name__,
+                "right": f"{sum(map(case.solved_by, fits))}/{seeds}",
+                **pd.DataFrame(map(case.errors, fits)).max(skipna=False),
+                "modes": f"{ {fit.attrs.get('modes') for fit in fits} } of {case.modes}",
+                "most simulations": max(fit.attrs["simulations"] for fit in fits),
+            }
+
+
 def methods(seeds=1):
     record = cubic_quintic_record()
     for name in METHODS:
@@ -76,10 +127,10 @@ def coverage(seeds=50):
     """How often the 95 % interval of the log evidence holds the exact value."""
     cases = [
         (method, name, known)
-        for method in (jsi.TMCMC, jsi.NestedSampling, jsi.Laplace)
+        for method in (jsi.Auto, jsi.TMCMC, jsi.NestedSampling, jsi.Laplace)
         for name, known in KNOWN.items()
     ]
-    for method, name, known in [*cases, (jsi.TMCMC, "linear 30", linear_gaussian(30))]:
+    for method, name, known in [*cases, (jsi.Auto, "linear 30", linear_gaussian(30))]:
         if method is jsi.Laplace and name in ("banana", "two modes"):
             continue  # It reports these as not converged.
         runs = [jsi.fit(known.model, method=method(), seed=s).attrs for s in range(seeds)]
@@ -127,7 +178,15 @@ STUDIES = {
     "cubic_quintic": cubic_quintic_study,
     **{
         f.__name__: f
-        for f in (oscillators, methods, coverage, calibration, identification)
+        for f in (
+            oscillators,
+            random,
+            hard,
+            methods,
+            coverage,
+            calibration,
+            identification,
+        )
     },
 }
 
@@ -135,7 +194,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("study", choices=STUDIES)
     parser.add_argument("--seeds", type=int)
+    parser.add_argument("--first", type=int, help="the first seed of the random study")
     options = parser.parse_args()
     # A run that has not converged counts as wrong.
     warnings.simplefilter("ignore", jsi.ConvergenceWarning)
-    show(STUDIES[options.study](*filter(None, [options.seeds])))
+    warnings.simplefilter("ignore", jsi.MisfitWarning)
+    show(STUDIES[options.study](*filter(None, [options.seeds, options.first])))

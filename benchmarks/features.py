@@ -168,7 +168,7 @@ FEATURES = {
     "ABCNS": lambda b: b.by_abc(jsi.ABCNS),
     **{name_of(x): partial(Bench.fitting, term=x) for x in TERMS},
     **{name_of(x): partial(Bench.fitting, scatter=x) for x in list(NOISES)[1:]},
-    "Kvaerno3": lambda b: b.by(jsi.TMCMC(), implicit),
+    "Kvaerno3": lambda b: b.by(jsi.Auto(), implicit),
     "Joint": lambda b: partial(jsi.fit, jsi.Joint(b.model), [b.record(), b.record(1)]),
     "PolynomialNARX": lambda b: b.narx(selected),
     "GPNARX": lambda b: b.narx(partial(jsi.GPNARX, ny=3, nu=3)),

@@ -22,14 +22,14 @@ from problems import (
 
 from jaxsysid._dynamics.control import Resolution
 from jaxsysid._target.program import Program
-from jaxsysid._target.target import Target
+from jaxsysid._target.program_target import ProgramTarget
 
 PARTICLES = 4096
 
 
 def main():
     record, rng = cubic_quintic_record(), np.random.default_rng(0)
-    target = Target(cubic_quintic, (record,))
+    target = ProgramTarget(cubic_quintic, (record,))
     draws = {
         name: rng.normal(mean, CUBIC_QUINTIC["sd"][name], PARTICLES)
         for name, mean in CUBIC_QUINTIC["mean"].items()

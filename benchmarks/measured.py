@@ -10,7 +10,7 @@ import json
 import os
 from pathlib import Path
 
-from measured_sets import bouc_wen, emps, laboratory, silverbox, tanks
+from measured_sets import bouc_wen, column, emps, laboratory, silverbox, tanks
 from measured_sets.study import Study
 
 SETS = {
@@ -22,6 +22,8 @@ SETS = {
     "tanks": tanks.run,
     "pendulum": laboratory.pendulum,
     "friction_frame": laboratory.friction_frame,
+    "sticking_frame": laboratory.sticking_frame,
+    "column": column.run,
     "mr_damper": laboratory.mr_damper,
 }
 

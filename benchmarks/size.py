@@ -1,6 +1,6 @@
 """How time and memory grow with the record, the particles and the model.
 
-python benchmarks/size.py {likelihood,long,chain,identify}
+python benchmarks/size.py {likelihood,long,chain,derivatives,identify}
 """
 
 import resource
@@ -20,7 +20,7 @@ from systems import system
 import jaxsysid as jsi
 from jaxsysid import noise, terms
 from jaxsysid._dynamics.control import Resolution
-from jaxsysid._target.target import Target
+from jaxsysid._target.program_target import ProgramTarget
 
 
 def peak_gigabytes():
@@ -40,7 +40,7 @@ def likelihood():
         (10**6, 256),
     ]:
         oscillator = damped(samples)
-        target = Target(oscillator.model, (oscillator.record(),))
+        target = ProgramTarget(oscillator.model, (oscillator.record(),))
         theta = target.draw_prior(np.random.default_rng(0), particles)
         seconds = best_time(lambda: target.evaluate(theta, Resolution()), 2)
         yield {
@@ -68,16 +68,34 @@ def timed_fit(model, record, truth):
 
 
 def long():
-    for samples in (10**3, 10**4, 10**5):
+    for samples in (10**3, 10**4, 10**5, 10**6):
         oscillator = damped(samples)
         truth = {name: value for name, (value, _) in oscillator.parameters.items()}
         yield timed_fit(oscillator.model, oscillator.record(), truth)
 
 
 def chain():
-    """Ten masses in a row, each measured, with k, c and k3 unknown in every link."""
+    yield timed_fit(*masses_in_a_row(10, 500))
+    yield timed_fit(*masses_in_a_row(40, 2000))
+
+
+def derivatives():
+    """What a column of a Jacobian costs, in simulations, when batches are full."""
+    oscillator = damped(2000)
+    cases = [(oscillator.model, oscillator.record()), masses_in_a_row(10, 500)[:2]]
+    for model, record in [*cases, masses_in_a_row(40, 2000)[:2]]:
+        target = ProgramTarget(model, (record,))
+        size, rng = target.dimension, np.random.default_rng(0)
+        few, many = (target.draw_prior(rng, n) for n in (max(512 // size, 2), 1024))
+        value = best_time(lambda: target.evaluate(many, Resolution()), 3) / len(many)
+        slopes = best_time(lambda: target.linearise(few, Resolution(), target.length), 3)
+        yield {"parameters": size, "column": (slopes / len(few) / value - 1) / size}
+
+
+def masses_in_a_row(count, samples):
+    """Each is measured, and k, c and k3 are unknown in every link."""
     rng = np.random.default_rng(0)
-    values = rng.uniform([600, 1, 1e5], [1400, 3, 3e5], (10, 3))
+    values = rng.uniform([600, 1, 1e5], [1400, 3, 3e5], (count, 3))
 
     def structure(rows, scatter):
         links = {
@@ -86,18 +104,20 @@ def chain():
             + terms.Cubic(k3)
             for index, (k, c, k3) in enumerate(rows)
         }
-        sensors = [("displacement", index) for index in range(10)]
-        return jsi.Structure([1.0] * 10, links, forced=9, measured=sensors, noise=scatter)
+        sensors = [("displacement", index) for index in range(count)]
+        return jsi.Structure(
+            [1.0] * count, links, forced=count - 1, measured=sensors, noise=scatter
+        )
 
-    record = jsi.Record(u=rng.normal(0, 30, 500), dt=0.01)
+    record = jsi.Record(u=rng.normal(0, 30, samples), dt=0.01)
     exact = structure(values.tolist(), noise.White(2e-4))
     record = record.replace(
         y=handlers.trace(handlers.seed(exact, 0)).get_trace(record)["y"]["value"]
     )
-    priors = [(LogUniform(200, 5000), LogUniform(0.1, 10), Normal(0, 5e5))] * 10
+    priors = [(LogUniform(200, 5000), LogUniform(0.1, 10), Normal(0, 5e5))] * count
     model = structure(priors, noise.White(2e-4))
-    names = list(Target(model, (record,)).program.latents)
-    yield timed_fit(model, record, dict(zip(names, values.ravel(), strict=True)))
+    names = list(ProgramTarget(model, (record,)).program.latents)
+    return model, record, dict(zip(names, values.ravel(), strict=True))
 
 
 def identify():
@@ -114,4 +134,8 @@ def identify():
 
 if __name__ == "__main__":
     jax.config.update("jax_enable_compilation_cache", False)
-    show({f.__name__: f for f in (likelihood, long, chain, identify)}[sys.argv[1]]())
+    show(
+        {f.__name__: f for f in (likelihood, long, chain, derivatives, identify)}[
+            sys.argv[1]
+        ]()
+    )

@@ -11,7 +11,8 @@ import jaxsysid  # noqa: F401  (sets up JAX before anything computes)
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-SAMPLERS = ["TMCMC", "Annealing", "NestedSampling", "RJMCMC", "Metropolis", "HMC", "NUTS"]
+POPULATIONS = ["Auto", "TMCMC", "Annealing", "NestedSampling", "RJMCMC"]
+SAMPLERS = [*POPULATIONS, "Metropolis", "HMC", "NUTS"]
 METHODS = [*SAMPLERS, "Laplace"]
 
 

@@ -7,7 +7,7 @@ from numpyro.distributions import LogUniform, Normal
 import jaxsysid as jsi
 from jaxsysid import noise, terms
 
-from .study import Score, means, rates, regress
+from .study import Score, means
 
 DT, PERIOD = 1 / 750, 8192
 TRUTH = {"m": 2, "c": 10, "k": 5e4, "alpha": 5e4, "gamma": 800, "delta": -1100}
@@ -30,15 +30,12 @@ def run(study):
     # The periods after the first repeat, so their mean holds all that they say.
     train = jsi.Record(u=u[1], y=y[1:].mean(0), dt=DT)
     unknown_start = oscillator(Normal(0, 1e-3), Normal(0, 0.3), Normal(0, 50))
-    v, a = rates(train)
-    start = regress(train.u, m=a, c=v, k=train.y)
-    start |= dict.fromkeys(["k", "alpha"], start["k"] / 2) | {"gamma": 100, "delta": 0}
-    start |= {"x0_z": train.y[0], "x0_v": v[0], "x0_h": 0, "sigma": 1e-4, "pacf": 0}
-    fit = study.fit("ar", unknown_start, train, climb_from=start)
+    fit = study.fit("ar", unknown_start, train)
 
     found = means(fit, *TRUTH)
     intervals = {n: np.quantile(fit["posterior"][n], [0.005, 0.995]) for n in TRUTH}
     figures = {
+        "log_evidence": fit.attrs["log_evidence"],
         "parameters": found,
         "largest_error_percent": max(
             100 * abs(found[n] / x - 1) for n, x in TRUTH.items()

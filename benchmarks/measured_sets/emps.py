@@ -1,12 +1,11 @@
 """The electro-mechanical positioning system (Janot, Gautier and Brunot, 2019)."""
 
-import numpy as np
 from numpyro.distributions import LogUniform, Normal, Uniform
 
 import jaxsysid as jsi
 from jaxsysid import noise, terms
 
-from .study import Score, means, rates, regress
+from .study import Score, means
 
 GIVEN = 20
 # The training record repeats one stroke, out and back, four times.
@@ -33,45 +32,28 @@ def drive(friction, scatter, **options):
     )
 
 
-def rough_values(train):
-    v, a = rates(train, 21, 3)
-    values = regress(train.u, m=a, c=v, Fc=np.sign(v), input_offset=1.0) | {"x0_v": v[0]}
-    values |= regress(
-        train.u - values["m"] * a,
-        c_pos=v * (v > 0),
-        c_neg=v * (v < 0),
-        F_pos=1.0 * (v > 0),
-        F_neg=-1.0 * (v < 0),
-    )
-    return values | {"sigma": 1e-4, "q": 0.1, "pacf": np.array([0.99, -0.9, 0, 0, 0, 0])}
-
-
 def run(study):
     train, test = record(study, "DATA_EMPS")[:STROKE], record(study, "DATA_EMPS_PULSES")
-    start, figures, richer = rough_values(train), {}, {}
+    figures = {}
     # An offset is already the difference between the two dry forces.
     directional = terms.DirectionalFriction(DRY, DRY, BETA, VISCOUS, VISCOUS)
     for name in ("ar", "process"):
         model = drive(directional, NOISES[name])
-        fit = study.fit(f"directional_{name}", model, train, climb_from=start, exact=True)
-        score, richer[name] = Score.of(model.response, fit, test, GIVEN), fit
+        fit = study.fit(f"directional_{name}", model, train)
+        score = Score.of(model.response, fit, test, GIVEN)
         figures[f"directional_{name}"] = {
             "log_evidence": fit.attrs["log_evidence"],
             "parameters": means(fit, "m", "c_pos", "c_neg", "F_pos", "F_neg"),
             "mm": 1e3 * score.rmse,
             "coverage": score.coverage,
         }
-    # Symmetric friction has several peaks under AR noise, so start by the better model's.
-    centre = richer["ar"]["posterior"].to_dataset().median(("chain", "draw"))
-    near = start | {name: x.to_numpy() for name, x in centre.items()}
-    symmetric, fits = terms.Viscous(VISCOUS) + terms.Coulomb(DRY, BETA), {}
-    for name, scatter in NOISES.items():
-        model = drive(symmetric, scatter, input_offset=Normal(0, 10))
-        values = near if name == "ar" else start
-        fits[name] = study.fit(name, model, train, climb_from=values, exact=True)
-    evidence = {name: x.attrs["log_evidence"] for name, x in fits.items()}
+    symmetric = terms.Viscous(VISCOUS) + terms.Coulomb(DRY, BETA)
+    models = {
+        n: drive(symmetric, x, input_offset=Normal(0, 10)) for n, x in NOISES.items()
+    }
+    fits, evidence, best = study.compete(models, train)
     return figures | {
-        "noise": max(evidence, key=evidence.get),
+        "noise": best,
         "log_evidence": evidence,
         "parameters": {name: means(x, "m", "c", "Fc") for name, x in fits.items()},
     }

@@ -7,9 +7,10 @@ from numpyro.distributions import LogUniform, Normal, Uniform
 import jaxsysid as jsi
 from jaxsysid import noise, terms
 
-from .study import Score, means, rates, regress
+from .study import Score, means
 
 GIVEN = 50
+DRY_CONTACT = terms.Coulomb(Uniform(0, 5), 1000.0)
 
 
 def pendulum(study):
@@ -35,10 +36,7 @@ def pendulum(study):
         )
         for name, damping in {"viscous": viscous, "mixed": viscous + others}.items()
     }
-    v, a = rates(train)
-    start = regress(-a, w2=np.sin(train.y), c=v) | {"Fc": 0.01, "cq": 1e-3, "offset": 0}
-    start |= {"x0_z": train.y[0], "x0_v": v[0], "sigma": 0.01, "pacf": 0}
-    fits, evidence, best = study.compete(models, train, climb_from=start, exact=True)
+    fits, evidence, best = study.compete(models, train)
     score = Score.of(models[best].response, fits[best], test, GIVEN)
     return {
         "log_evidence": evidence,
@@ -48,30 +46,48 @@ def pendulum(study):
     }
 
 
+def frame_record(study, grams):
+    (base,), (top,) = (
+        study.load(f"friction_frame/s_b_{grams}g_{x}.mat", x) for x in "yx"
+    )
+    return jsi.Record(u=1e-3 * base, y=1e-3 * top, dt=1 / 250)
+
+
+def frame(grounded):
+    return jsi.Oscillator(
+        terms.Linear(LogUniform(300, 5000)) + terms.Viscous(LogUniform(0.01, 30)),
+        m=3.08,
+        excitation="base_displacement",
+        grounded=grounded,
+        x0=(Normal(0, 5e-3), Normal(0, 0.1)),
+        offset=Normal(0, 1e-3),
+        noise=noise.AR(LogUniform(1e-7, 1e-2)),
+    )
+
+
+def sticking_frame(study):
+    """The same frame with 550 g on the contact, where the mass sticks and slips."""
+    whole, model = frame_record(study, 550), frame(DRY_CONTACT)
+    fit = study.fit("friction", model, whole[:1500])
+    score = Score.of(model.response, fit, whole[1500:], GIVEN)
+    return {
+        "log_evidence": fit.attrs["log_evidence"],
+        "parameters": means(fit, "k", "c", "Fc"),
+        "mm": 1e3 * score.rmse,
+        "coverage": score.coverage,
+    }
+
+
 def friction_frame(study):
     """Marino and Cicirello (2023): two loads on the contact; 6 s train and 4 s test."""
-    whole = []
-    for load in (250, 450):
-        (base,), (top,) = (
-            study.load(f"friction_frame/s_b_{load}g_{x}.mat", x) for x in "yx"
-        )
-        whole.append(jsi.Record(u=1e-3 * base, y=1e-3 * top, dt=1 / 250))
+    whole = [frame_record(study, grams) for grams in (250, 450)]
 
-    def frame(grounded, own):
-        model = jsi.Oscillator(
-            terms.Linear(LogUniform(300, 5000)) + terms.Viscous(LogUniform(0.01, 30)),
-            m=3.08,
-            excitation="base_displacement",
-            grounded=grounded,
-            x0=(Normal(0, 5e-3), Normal(0, 0.1)),
-            offset=Normal(0, 1e-3),
-            noise=noise.AR(LogUniform(1e-7, 1e-2)),
-        )
-        return jsi.Joint(model, separate=[own, "offset"])
+    def joint(grounded, own):
+        return jsi.Joint(frame(grounded), separate=[own, "offset"])
 
     models = {
-        "viscous": frame(terms.Viscous(Uniform(0, 50), label="contact"), "c_contact"),
-        "friction": frame(terms.Coulomb(Uniform(0, 5), 1000.0), "Fc"),
+        "viscous": joint(terms.Viscous(Uniform(0, 50), label="contact"), "c_contact"),
+        "friction": joint(DRY_CONTACT, "Fc"),
     }
     train = [record[:1500] for record in whole]
     fits, evidence, best = study.compete(models, train)

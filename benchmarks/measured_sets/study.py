@@ -8,9 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from numpyro import handlers
 from scipy.io import loadmat
-from scipy.signal import savgol_filter
 
 import jaxsysid as jsi
 
@@ -27,21 +25,15 @@ class Study:
         variables = loadmat(self.data / path)
         return [variables[name].ravel() for name in names]
 
-    def fit(self, label, model, record, exact=False, **options):
-        """As `jsi.fit`. `climb_from` holds starting values for `Laplace`, whose answer
-        `update` then makes `exact` if it is not close to a Gaussian."""
+    def fit(self, label, model, record, **options):
+        """As `jsi.fit`."""
         saved = self.keep and self.keep / f"{self.name}_{label}_{self.seed}.nc"
         if saved and saved.exists():
             return xr.load_datatree(saved)
         start = time.process_time()
-        if start_from := options.pop("climb_from", None):
-            sites = handlers.trace(handlers.seed(model, 0)).get_trace(record)
-            init = {name: x for name, x in start_from.items() if name in sites}
-            options["method"] = jsi.Laplace(init=init)
-        with warnings.catch_warnings(action="ignore", category=jsi.ConvergenceWarning):
+        # No real rig obeys its model.
+        with warnings.catch_warnings(action="ignore", category=jsi.MisfitWarning):
             fit = jsi.fit(model, record, seed=self.seed, **options)
-            if exact and not fit.attrs["converged"]:
-                fit = jsi.update(model, fit, record, seed=self.seed)
         facts = ("converged", "log_evidence", "simulations", "substeps", "failure")
         print(
             f"{self.name} {label}: {time.process_time() - start:.0f} s of CPU,",
@@ -96,14 +88,3 @@ class Score:
 
 def means(fit, *names):
     return {name: float(fit["posterior"][name].mean()) for name in names}
-
-
-def rates(record, window=9, degree=5):
-    """The smoothed velocity and acceleration of a measured displacement."""
-    return [savgol_filter(record.y, window, degree, order, record.dt) for order in (1, 2)]
-
-
-def regress(target, **columns):
-    """Least-squares coefficients by name: a rough point for `Laplace` to climb from."""
-    design = np.column_stack(np.broadcast_arrays(*columns.values()))
-    return dict(zip(columns, np.linalg.lstsq(design, target)[0], strict=True))

@@ -15,19 +15,6 @@ GIVEN = 5
 # The upper level is not measured, so its brim sets its scale. The sensor ends here too.
 FULL = 10.0
 SIGMA = LogUniform(1e-3, 3)
-# The likelihood has many peaks, and annealing does not settle on one. This is a
-# least-squares fit to the training record, rounded.
-START = {
-    "tau": [140, 42],
-    "filling": [3.3, 3.3],
-    "linear": [0.7, -0.6],
-    "caught": 0.55,
-    "offset": 0.45,
-    "brim": 10.05,
-    "x0_0": 8,
-    "x0_1": 4.7,
-    "sigma": 0.2,
-}
 
 
 def tanks(record, keep_response=False):
@@ -77,11 +64,11 @@ def run(study):
     u, y, test_u, test_y = study.load("cascaded_tanks/dataBenchmark.mat", *names)
     train = jsi.Record(u=u, y=y, dt=4.0, hold="zero")
     test = train.replace(u=test_u, y=test_y)
-    fit = study.fit("white", tanks, train, climb_from=START)
+    fit = study.fit("white", tanks, train)
     program = partial(tanks, keep_response=True)
     score = Score.of(program, fit, test, GIVEN)
     return {
-        "converged": bool(fit.attrs["converged"]),
+        "log_evidence": fit.attrs["log_evidence"],
         "training_V": Score.of(program, fit, train, 0).rmse,
         "V": score.rmse,
         "coverage": score.coverage,

@@ -14,7 +14,7 @@ from timing import best_time
 
 import jaxsysid as jsi
 from jaxsysid._dynamics.control import Resolution
-from jaxsysid._target.target import Target
+from jaxsysid._target.program_target import ProgramTarget
 
 PACKAGES = ["jaxsysid", "jax"]
 PARTICLES, REPEATS = 2048, 30
@@ -23,7 +23,7 @@ GCC = "gcc -O3 -march=native -mprefer-vector-width=512 -shared -fPIC"
 
 def population(substeps, seed):
     """Draws near the posterior of `cubic_quintic`, and a call for their likelihoods."""
-    target = Target(cubic_quintic, (cubic_quintic_record(),))
+    target = ProgramTarget(cubic_quintic, (cubic_quintic_record(),))
     rng = np.random.default_rng(seed)
     draws = {
         name: rng.normal(mean, CUBIC_QUINTIC["sd"][name], PARTICLES)

@@ -39,7 +39,7 @@ def cheaper(driver, scales=False, **settings):
 
 EVIDENCE = {
     "jaxsysid": in_jax("with_jaxsysid"),
-    "jaxsysid, light": in_jax("with_jaxsysid", variant=True, particles=64, draws=100),
+    "jaxsysid, light": in_jax("with_jaxsysid", variant=True, draws=100),
     "blackjax SMC": in_jax("with_blackjax:tempered", scales=True),
     "blackjax SMC, light": in_jax(
         "with_blackjax:tempered", scales=True, variant=True, particles=1024, moves=20

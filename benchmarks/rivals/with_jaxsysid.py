@@ -8,7 +8,7 @@ from numpyro import distributions as dist
 from numpyro import sample
 from problems import cubic_quintic
 
-from jaxsysid import ABCNS, ABCSMC, NUTS, TMCMC, Record, fit
+from jaxsysid import ABCNS, ABCSMC, NUTS, Auto, Record, fit
 
 PACKAGES = ["jaxsysid", "jax"]
 
@@ -43,7 +43,7 @@ def fitter(model, problem, wanted, **options):
 def prepare(problem, **settings):
     model = program(tuple(problem["names"]))
     return fitter(
-        model, problem, ["log_evidence", "log_evidence_se"], method=TMCMC(**settings)
+        model, problem, ["log_evidence", "log_evidence_se"], method=Auto(**settings)
     )
 
 
