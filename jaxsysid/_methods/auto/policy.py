@@ -17,6 +17,8 @@ class Policy:
         effort: The simulations that a stage spends on new starts. Short records get
             many, as they cost little there and their peaks are broad.
         effort_without_solver: The same where an evaluation costs a hundredth as much.
+        short: Fewer terms than this take no less time, so after the opening they get no
+            more starts. Those are still many, so such a record always grows by a quarter.
         long: A record of more terms gets the effort of one of this many, as its start is
             no harder to fit.
         starts: The fewest and the most new starts in a stage. The most finds a basin
@@ -65,6 +67,7 @@ class Policy:
     sharpening: float = 64
     effort: float = 60
     effort_without_solver: float = 2000
+    short: int = 128
     long: int = 2000
     starts: tuple[int, int] = (2, 128)
     typical_steps: int = 6

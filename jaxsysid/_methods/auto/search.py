@@ -102,7 +102,8 @@ def step(target: Target, state: Search, rng: Rng) -> tuple[Search | Modes, Info]
     }
     # New samples may wake a term, such as a stop, whose peak no gradient leads to.
     novel = novel or (
-        not state.local and _fit_moved(target, state, state.peaks, state.trail[-1:])
+        not (state.local or state.passes)
+        and _fit_moved(target, state, state.peaks, state.trail[-1:])
     )
     if novel and state.repeats < POLICY.repeats:
         return state.replace(repeats=state.repeats + 1), info
@@ -178,7 +179,8 @@ def _effort(target: Target) -> float:
 
 
 def _start_count(target: Target, state: Search) -> int:
-    each = POLICY.typical_steps * target.cost(state.terms, derivatives=True)
+    terms = max(state.terms, min(POLICY.short, target.length) * bool(state.trail))
+    each = POLICY.typical_steps * target.cost(terms, derivatives=True)
     least, most = POLICY.starts
     affordable = _effort(target) / each
     if not (state.passes or state.peaks is None):
@@ -219,7 +221,7 @@ def _lengthen(target: Target, state: Search, peaks: Peaks, rng: Rng) -> Search:
     growth = rng.uniform(1.4, POLICY.growth) if state.passes else POLICY.growth
     stride = max(1, int(min((growth - 1) * state.terms, 16 * state.stride)))
     stride = min(stride, target.length - state.terms)
-    while stride > max(1, state.terms // 100):
+    while stride > max(1, min(state.terms, POLICY.short) // 2, state.terms // 100):
         if _within_reach(
             posterior(target, state.resolution, state.terms + stride), peaks[:1]
         ):
