@@ -13,8 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from numpyro.distributions import LogUniform, Uniform
-from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
+from numpyro import handlers
+from numpyro.distributions import LogUniform, Uniform, biject_to
+from numpyro.infer.util import potential_energy, unconstrain_fn
 from scipy import optimize, special, stats
 
 import jaxsysid as jsi
@@ -110,15 +111,34 @@ def reference(model, args, start, draws):
         curvatures, axes = np.linalg.eigh(hessian(mean, steps))
         covariance = axes / np.maximum(abs(curvatures), 0.1) @ axes.T
         steps = 0.1 * np.linalg.cholesky(covariance).T
-    rng, parts = np.random.default_rng(0), [(mean, covariance)]
-    for attempt in range(12):
-        x, log_q = student_draws(parts, draws if attempt else draws // 4, rng)
-        log_w = -np.nan_to_num(energies(x), nan=np.inf, posinf=np.inf) - log_q
-        w = special.softmax(log_w)
-        if attempt and 1 / (w @ w) > draws / 4:
-            break
-        parts = adapted(x, log_w, rng, local=attempt > 0)
-    values = jax.jit(jax.vmap(lambda x: constrain_fn(model, args, {}, named(x))))(x)
+    sites = handlers.trace(handlers.seed(model, 0)).get_trace(*args)
+    maps = [biject_to(sites[name]["fn"].support) for name in names]
+
+    def constrained(x):
+        return np.column_stack([f(u) for f, u in zip(maps, (x * scale).T, strict=True)])
+
+    def own_energies(values):
+        free = np.column_stack([f.inv(x) for f, x in zip(maps, values.T, strict=True)])
+        inside = np.all([f.codomain(x) for f, x in zip(maps, values.T, strict=True)], 0)
+        slopes = (
+            f.log_abs_det_jacobian(u, f(u)) for f, u in zip(maps, free.T, strict=True)
+        )
+        return (
+            np.where(inside, energies(free / scale) + sum(slopes), np.inf)
+            + np.log(scale).sum()
+        )
+
+    rng = np.random.default_rng(0)
+    x, log_w = sampled(energies, [(mean, covariance)], draws, rng, 3)
+    x = constrained(x)
+    # Terms that trade off leave a sheet, which is flat only in their own units.
+    if (special.softmax(log_w) ** 2).sum() > 3 / draws:
+        unit = x.std(0)
+        parts = adapted(x / unit, log_w, rng, local=True)
+        x, log_w = sampled(lambda x: own_energies(x * unit), parts, 2 * draws, rng, 6)
+        x, log_w = x * unit, log_w + np.log(unit).sum()
+    w, draws = special.softmax(log_w), len(x)
+    values = dict(zip(names, x.T, strict=True))
     means = {name: float(w @ values[name]) for name in names}
     return {
         "log_evidence": float(special.logsumexp(log_w) - np.log(draws)),
@@ -126,6 +146,17 @@ def reference(model, args, start, draws):
         "mean": means,
         "sd": {n: float(np.sqrt(w @ (values[n] - means[n]) ** 2)) for n in names},
     }
+
+
+def sampled(energies, parts, draws, rng, rounds):
+    """Draws and their log weights, from proposals that adapt until those are even."""
+    for attempt in range(rounds):
+        x, log_q = student_draws(parts, draws if attempt else draws // 4, rng)
+        log_w = -np.nan_to_num(energies(x), nan=np.inf, posinf=np.inf) - log_q
+        if attempt and (special.softmax(log_w) ** 2).sum() < 3 / draws:
+            break
+        parts = adapted(x, log_w, rng, local=attempt > 0)
+    return x, log_w
 
 
 def student_draws(parts, count, rng):

@@ -98,6 +98,8 @@ class Run:
         cause: str = "",
     ) -> None:
         """Go on to the end, or pause `until`. Past an `allowance`, stop for `cause`."""
+        if self.finished:
+            return
         budget = self.targets[0].budget
         spared = CHAINS * getattr(self.method, "draws", DRAWS)
         most = self._simulations - min(spared, _SPARED_SIMULATIONS * self._simulations)
