@@ -13,13 +13,20 @@ import nbformat
 from nbclient import NotebookClient
 
 PROGRESS_BAR = re.compile(r"\r[^\r\n]*%\|[^\r\n]*")
+# Some models are wrong on purpose. Their warnings stay, without the kernel's path.
+MISFIT = re.compile(r"\S+: (MisfitWarning: .*\n)  .*\n")
 
 
-def drop_progress_bars(cell):
+def tidy_errors(cell):
     errors = [output for output in cell.outputs if output.get("name") == "stderr"]
-    if warning := PROGRESS_BAR.sub("", "".join(x.text for x in errors)).strip():
+    text = PROGRESS_BAR.sub("", "".join(x.text for x in errors))
+    if warning := MISFIT.sub("", text).strip():
         raise SystemExit(f"{cell.source}\n\nThis cell warned:\n{warning}")
     cell.outputs = [output for output in cell.outputs if output not in errors]
+    if misfits := "".join(MISFIT.findall(text)):
+        cell.outputs.insert(
+            0, nbformat.v4.new_output("stream", name="stderr", text=misfits)
+        )
 
 
 def run(path, write):
@@ -32,7 +39,7 @@ def run(path, write):
     print(f"Running {path.name}", flush=True)
     NotebookClient(notebook, record_timing=False).execute()
     for cell in code:
-        drop_progress_bars(cell)
+        tidy_errors(cell)
     if write:
         nbformat.write(notebook, path)
 

@@ -20,6 +20,7 @@ import jaxsysid as jsi
 from jaxsysid._driver import progress
 from jaxsysid._driver.checkpoint import Checkpoint, claimed
 from jaxsysid._driver.layout import FORMAT_VERSION
+from jaxsysid._driver.stored import read_records
 from jaxsysid._methods.base import Value
 
 STORED = Path(__file__).parent / "data"
@@ -214,6 +215,9 @@ def test_stored_samples_of_each_format_open(version, tmp_path):
     resumed = jsi.fit(
         worker.model, worker.RECORD, method=method, checkpoint=tmp_path / "run"
     )
+    (record,) = read_records(old)
+    for part in "tuy":
+        np.testing.assert_array_equal(getattr(record, part), getattr(worker.RECORD, part))
     table = jsi.compare({"stored": old, "resumed": resumed})
     np.testing.assert_allclose(table["probability"], 0.5, atol=0.02)
     draws = jsi.predict(worker.model, old, worker.RECORD).posterior_predictive["y"]

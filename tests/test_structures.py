@@ -1,3 +1,4 @@
+import diffrax
 import jax
 import numpy as np
 import numpyro.distributions as dist
@@ -33,6 +34,17 @@ def sites(program, *args, seed=0, **values):
 def solve(rate, start):
     x = solve_ivp(rate, (0, TIMES[-1]), start, t_eval=TIMES, rtol=1e-11, atol=1e-13).y
     return x, np.array(rate(TIMES, x))
+
+
+def test_a_stiff_structure_takes_an_implicit_solver():
+    links = {(0, "ground"): terms.Linear(50) + terms.Viscous(1e5)}
+    model = jsi.Structure(
+        [1], links, [("displacement", 0)], noise=WHITE, solver=diffrax.Kvaerno3()
+    )
+    found = sites(model.response, jsi.Record(u=np.ones(200), t=TIMES))["response"]
+    # So heavy a damper makes it creep.
+    creep = -np.expm1(-50 * TIMES / 1e5) / 50
+    np.testing.assert_allclose(found.ravel(), creep, atol=1e-4 * creep.max())
 
 
 @pytest.mark.parametrize(
