@@ -1,5 +1,6 @@
 """The warnings of a result, raised at the user's own line."""
 
+import contextlib
 import os
 import warnings
 from pathlib import Path
@@ -8,7 +9,8 @@ import xarray as xr
 
 from .stored import read_misfit
 
-_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+# Some of the package's functions run inside contextlib's wrappers.
+_OWN_FRAMES = str(Path(__file__).parents[1]) + os.sep, contextlib.__file__[:-3]
 
 
 class ConvergenceWarning(UserWarning):
@@ -23,7 +25,7 @@ class MisfitWarning(UserWarning):
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    warnings.warn(message, category, skip_file_prefixes=(_PACKAGE,))
+    warnings.warn(message, category, skip_file_prefixes=_OWN_FRAMES)
 
 
 def warn_unconverged(name: str, fit: xr.DataTree) -> None:

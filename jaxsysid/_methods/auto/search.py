@@ -95,7 +95,7 @@ def step(target: Target, state: Search, rng: Rng) -> tuple[Search | Modes, Info]
     info = {
         "terms": state.terms,
         "modes": len(state.peaks),
-        "log_density": state.peaks.height[0],
+        "peak": state.peaks.height[0],
         "substeps": state.resolution.substeps,
         "attempt": state.passes + 1,
         "progress": 0.6 * (state.terms / target.length) ** 0.5,

@@ -19,6 +19,7 @@ _TITLES = {
     "log_volume": "log prior volume",
     "log_likelihood": "mean log likelihood",
     "log_density": "log posterior density",
+    "peak": "log density at the best peak",
     "modes": "peaks followed",
     "efficiency": "efficiency of the weights",
     "acceptance": "acceptance rate",
