@@ -66,7 +66,7 @@ def start(
 
 
 def path(target: Target, origin: Mixture | None, resolution: Resolution) -> Path:
-    """From the origin; or from the prior, as a funnel's peak is far from its mass."""
+    """From the origin if there is one, and else from the prior along the record."""
     if origin is None:
         return DataTempering(target, resolution)
     surface = posterior(target, resolution)

@@ -182,9 +182,10 @@ def _by_particles(
 def _start_bridge(target: Target, state: Weighing, rng: Rng, replicates: int) -> Weighing:
     shape = replicates, smc.population_size(target.dimension) * 2**state.retries
     resolution, peaks = state.modes.resolution, state.modes.peaks
-    origin = (
-        None if target.hierarchical else fallback.cover(target, peaks, resolution, rng)
-    )
+    # The prior covers best. Without a solver it is affordable, and a funnel's peak lies
+    # far from its mass.
+    from_prior = target.hierarchical or not target.solves
+    origin = None if from_prior else fallback.cover(target, peaks, resolution, rng)
     bridge = fallback.start(target, origin, resolution, shape, rng)
     return state.replace(bridge=bridge, origin=origin, particles=None)
 
