@@ -55,14 +55,21 @@ def test_the_users_code_and_settings_are_left_alone(cache):
     assert jax.config.values["jax_persistent_cache_min_compile_time_secs"] == 1
 
 
-def test_old_kernels_leave_the_memory():
+def test_old_kernels_leave_the_memory(monkeypatch):
     def double(x):
         return 2 * x
 
+    def executables():
+        compilation._compiled.cache_clear()
+        gc.collect()
+        return len(jax.devices()[0].client.live_executables())
+
+    monkeypatch.setattr(disk_cache, "_in_use", lambda: False)
+    before = executables()
     compilation.jit(double)(1.0)
+    assert executables() <= before
     alive = weakref.ref(double)
     del double
-    compilation._compiled.cache_clear()
     gc.collect()
     assert alive() is None
     assert compilation._compiled.cache_info().maxsize == compilation.KERNELS_IN_MEMORY

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax._src.interpreters import pxla
 
 from . import disk_cache
 
@@ -54,6 +55,8 @@ def _compiled(
     shapes = [jax.ShapeDtypeStruct(s, t, sharding=place) for s, t, place in signature]
     # The text of the code is its name on disk, so it must list every argument.
     lowered = jax.jit(kernel, keep_unused=True, **options).lower(*shapes)
+    # This cache's entries refer to their own keys, and would keep the code alive.
+    pxla._dce_jaxpr.cache_clear()
     place = options.get("out_shardings")
     devices = list(place.mesh.devices.flat) if place else jax.devices()
     return disk_cache.compile_once(lowered, compiler_options, devices)
