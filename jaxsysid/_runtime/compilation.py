@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src.interpreters import pxla
+from jax._src.interpreters import partial_eval, pxla
 
 from . import disk_cache
 
@@ -50,6 +50,10 @@ def _compiled(
     def kernel(*leaves: Any) -> Any:
         return function(*jax.tree.unflatten(structure, leaves))
 
+    # JAX keeps its trace of every operation at every shape, without a limit. Functions
+    # that the user has compiled do not need theirs again.
+    if not _compiled.cache_info().misses % KERNELS_IN_MEMORY:
+        partial_eval.trace_to_jaxpr.cache_clear()
     options: dict[str, Any] = dict(settings)
     compiler_options = dict(options.pop("compiler_options", ()))
     shapes = [jax.ShapeDtypeStruct(s, t, sharding=place) for s, t, place in signature]
