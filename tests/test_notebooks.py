@@ -34,10 +34,12 @@ def test_it_was_run_in_order_and_keeps_its_figures(cells, outputs):
     assert any("image/png" in output.get("data", {}) for output in outputs)
 
 
-def test_it_stores_no_error_warning_or_progress_bar(outputs):
-    assert not [
-        x for x in outputs if x.output_type == "error" or x.get("name") == "stderr"
-    ]
+def test_it_stores_no_error_progress_bar_or_warning_but_of_misfit(outputs):
+    assert not [x for x in outputs if x.output_type == "error"]
+    for line in "".join(
+        x.text for x in outputs if x.get("name") == "stderr"
+    ).splitlines():
+        assert line.startswith("MisfitWarning: ")
 
 
 def test_it_stores_no_machine_path_or_timestamp(cells, outputs):

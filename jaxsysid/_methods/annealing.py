@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._numerics import weights
-from .._numerics.agreement import agrees
+from .._numerics.agreement import agrees, with_density
 from .._target.target import Target
 from . import pilot
 from .auto import engine
@@ -103,16 +103,23 @@ class Annealing(AbstractTempering[State]):
         theta, resolution = state.replicates.particles.theta, state.pilot.resolution
         reference = np.concatenate(state.pilot.theta)
         outcome = by_moves(target, rng, theta, resolution, self.draws)
-        lost = outcome.failure or not agrees(
-            np.concatenate(outcome.theta),
-            reference,
-            0.05 + 2 / np.sqrt(outcome.theta[..., 0].size),
-        )
+        lost = outcome.failure or _strayed(target, outcome, reference)
         if lost := bool(lost and not state.pilot.failure):
             theta = rng.choice(reference, theta.shape[:2])
             outcome = by_moves(target, rng, theta, resolution, self.draws)
         outcome = outcome.replace(attrs={"restarted": int(lost)})
         return pilot.with_doubts(outcome, state.pilot)
+
+
+def _strayed(target: Target, outcome: Outcome, reference: np.ndarray) -> bool:
+    """Whether the chains disagree with these draws, or even one is in a trap elsewhere."""
+    own, pilots = (
+        with_density(x, target.evaluate(x, outcome.resolution).sum(-1))
+        for x in (np.concatenate(outcome.theta), reference)
+    )
+    margin = np.ptp(pilots, axis=0) / 2 + 1e-9
+    beyond = (own < pilots.min(0) - margin) | (own > pilots.max(0) + margin)
+    return bool(beyond.any()) or not agrees(own, pilots, 0.05 + 2 / np.sqrt(len(own)))
 
 
 @dataclass(frozen=True)
