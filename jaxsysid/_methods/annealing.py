@@ -112,7 +112,7 @@ class Annealing(AbstractTempering[State]):
 
 
 def _strayed(target: Target, outcome: Outcome, reference: np.ndarray) -> bool:
-    """Whether the chains disagree with these draws, or even one is in a trap elsewhere."""
+    """Whether the chains disagree with these draws, or even one is in a trap."""
     own, pilots = (
         with_density(x, target.evaluate(x, outcome.resolution).sum(-1))
         for x in (np.concatenate(outcome.theta), reference)

@@ -21,7 +21,8 @@ from .target import SEGMENTS, Linearisation
 
 # Beyond this even the smallest batch of simulations takes gigabytes.
 MAX_SAMPLES = 5_000_000
-# A column of a Jacobian, in simulations; see `benchmarks/size.py derivatives`.
+# What a column of a Jacobian counts as, in simulations. It is nominal: a lone trajectory
+# cannot fill the vector units, and takes longer (`benchmarks/size.py derivatives`).
 COLUMN_COST = 2.0
 # Short prefixes of a long record get kernels of their own, as the cost of an evaluation
 # has a part that grows with the kernel's length, however little is simulated. Up to
