@@ -30,7 +30,7 @@ COLUMN_COST = 2.0
 _SHRINKAGE, _WORTH_CUTTING, _SHORTEST = 24, 5000, 500
 _POPULATION = 512
 # Draws from the prior that show its scale, and how much of it blows up.
-PRIOR_PROBES = 256
+_PRIOR_PROBES = 256
 # Beyond this log density it is a near blow-up that spoils a derivative, not the program.
 _MODERATE = 1e12
 
@@ -157,7 +157,7 @@ class ProgramTarget:
 
     @cached_property
     def _prior_probes(self) -> np.ndarray:
-        theta = self.draw_prior(np.random.default_rng(0), PRIOR_PROBES)
+        theta = self.draw_prior(np.random.default_rng(0), _PRIOR_PROBES)
         return np.where(np.isfinite(theta), theta, 0.0)
 
     def _sums(self, theta: np.ndarray, resolution: Resolution, edges: list[int]) -> Any:

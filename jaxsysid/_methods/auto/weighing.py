@@ -259,12 +259,16 @@ def _with_higher_peak(
 
     With `alone`, the draws do not rest on the peaks, so only a new highest one counts.
     """
+    if target.hierarchical:
+        return None
     peaks = state.modes.peaks
-    own = Mixture(np.ones(len(peaks)), peaks.theta, peaks.factors)
-    heights = peaks.height[own.log_memberships(found.theta).argmax(0)]
-    excess = found.log_density - (peaks.height.max() if alone else heights)
+    heights = peaks.height.max()
+    if not alone:
+        own = Mixture(np.ones(len(peaks)), peaks.theta, peaks.factors)
+        heights = peaks.height[own.log_memberships(found.theta).argmax(0)]
+    excess = found.log_density - heights
     rows = np.argsort(-excess)[: POLICY.beam]
-    if not len(rows := rows[excess[rows] > 2 * POLICY.gain]) or target.hierarchical:
+    if not len(rows := rows[excess[rows] > 2 * POLICY.gain]):
         return None
     more = _climb(target, state.modes.resolution, found.theta[rows], peaks)
     matters = more.log_evidence > more.log_evidence[0] - POLICY.notable
