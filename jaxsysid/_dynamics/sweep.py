@@ -45,9 +45,7 @@ def sweep(
         seen = jax.tree.map(
             lambda x: jnp.where(index < horizon.samples, x, jnp.nan), observe(state, row)
         )
-        # Skipping would make the length of an accelerator's inner loop depend on data.
-        active = hardware.on_accelerator() or index + 1 < horizon.samples
-        return advance(state, row, active), seen
+        return advance(state, row, index + 1 < horizon.samples), seen
 
     def pad(seen: Array) -> Array:
         widths = [(0, length - bound)] + [(0, 0)] * (seen.ndim - 1)

@@ -15,7 +15,7 @@ import equinox as eqx
 import numpy as np
 
 from .._dynamics.control import Resolution
-from .._numerics.placement import Rng as Rng
+from .._numerics.weights import Rng as Rng
 from .._runtime.values import Value as Value
 from .._target.program_target import ProgramTarget
 from .._target.target import Target

@@ -8,7 +8,6 @@ from .._dynamics.control import Resolution
 from .._numerics import mixture, weights
 from .._numerics.agreement import agrees
 from .._numerics.mixture import Mixture
-from .._numerics.placement import namespace
 from .._target.program_target import ProgramTarget
 from . import pilot
 from . import resolution as resolutions
@@ -201,16 +200,15 @@ def _evaluate(
     guide: Mixture | None,
     theta: np.ndarray,
 ) -> np.ndarray:
-    xp = namespace(theta)
-    prior, likelihood = xp.moveaxis(target.evaluate(theta, resolution), -1, 0)
+    prior, likelihood = np.moveaxis(target.evaluate(theta, resolution), -1, 0)
     base = prior
     if guide is not None:
         guided = guide.log_density(theta.reshape(prior.size, -1)).reshape(prior.shape)
-        base = xp.logaddexp(
+        base = np.logaddexp(
             np.log(_PRIOR_SHARE) + prior, np.log1p(-_PRIOR_SHARE) + guided
         )
-    likelihood = xp.where(xp.isfinite(prior), likelihood, -np.inf)
-    return xp.stack([base, likelihood, likelihood + weights.difference(prior, base)], -1)
+    likelihood = np.where(np.isfinite(prior), likelihood, -np.inf)
+    return np.stack([base, likelihood, likelihood + weights.difference(prior, base)], -1)
 
 
 def _threshold(likelihood: np.ndarray) -> np.ndarray:
@@ -269,7 +267,7 @@ def _replace(
 
     def score(values: np.ndarray) -> np.ndarray:
         above = values[..., _LIKELIHOOD] > threshold[:, None]
-        return namespace(values).where(above, values[..., _BASE], -np.inf)
+        return np.where(above, values[..., _BASE], -np.inf)
 
     def evaluate(theta: np.ndarray) -> np.ndarray:
         return _evaluate(target, state.resolution, state.guide, theta)

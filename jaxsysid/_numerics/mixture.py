@@ -4,24 +4,20 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
-import jax
 import numpy as np
 
 from .._runtime.values import Value
 from . import weights
-from .placement import Rng, namespace
+from .weights import Rng
 
 _ITERATIONS = 10
-MOST_COMPONENTS = 48
-_SIZES = (1, 2, 4, 7, 12, 24, MOST_COMPONENTS)
+_SIZES = (1, 2, 4, 7, 12, 24, 48)
 
 
-@jax.tree_util.register_dataclass
 class Mixture(Value, tag="mixture"):
     """Student-t components with `shares` `(K,)`, `means` `(K, d)` and Cholesky `factors`.
 
     The tails are lighter in many dimensions, where heavy ones would waste most draws.
-    Its draws and densities also work on JAX arrays; see `placement`.
     """
 
     shares: np.ndarray
@@ -72,12 +68,6 @@ class Mixture(Value, tag="mixture"):
         wide = self.scaled(1 + 2.5 / math.sqrt(self.dimension))
         return pool([self, wide], [0.9, 0.1])
 
-    def padded(self, size: int) -> "Mixture":
-        """The same density in `size` components, so that compiled code can be reused."""
-        rows = np.arange(size) % len(self.shares)
-        shares = (self.shares / np.bincount(rows))[rows]
-        return Mixture(shares, self.means[rows], self.factors[rows])
-
     def scaled(self, factor: float) -> "Mixture":
         return self.replace(factors=self.factors * factor)
 
@@ -88,32 +78,29 @@ class Mixture(Value, tag="mixture"):
     @cached_property
     def log_volumes(self) -> np.ndarray:
         """The log determinant of each factor."""
-        return namespace(self.factors).log(self.factors.diagonal(0, 1, 2)).sum(-1)
+        return np.log(self.factors.diagonal(0, 1, 2)).sum(-1)
 
     @cached_property
     def _inverses(self) -> np.ndarray:
         # Rows are scaled first: parameters may differ by twenty orders of magnitude.
-        linalg = namespace(self.factors).linalg
-        scales = linalg.norm(self.factors, axis=-1, keepdims=True)
-        return linalg.inv(self.factors / scales).swapaxes(1, 2) / scales
+        scales = np.linalg.norm(self.factors, axis=-1, keepdims=True)
+        return np.linalg.inv(self.factors / scales).swapaxes(1, 2) / scales
 
     def _distances(self, x: np.ndarray) -> np.ndarray:
         white = self.whiten(x)
-        return namespace(white).einsum("knd,knd->kn", white, white)
+        return np.einsum("knd,knd->kn", white, white)
 
     def _log_components(self, distances: np.ndarray) -> np.ndarray:
-        xp, half = namespace(distances), (self.dof + self.dimension) / 2
+        half = (self.dof + self.dimension) / 2
         constant = math.lgamma(half) - math.lgamma(self.dof / 2)
         constant -= self.dimension / 2 * math.log(self.dof * math.pi)
-        offsets = xp.log(self.shares) - self.log_volumes + constant
-        return offsets[:, None] - half * xp.log1p(distances / self.dof)
+        offsets = np.log(self.shares) - self.log_volumes + constant
+        return offsets[:, None] - half * np.log1p(distances / self.dof)
 
     def _noise(self, rng: Rng, component: np.ndarray, scale: np.ndarray) -> np.ndarray:
         noise = scale[:, None] * rng.standard_normal((len(component), self.dimension))
         if len(self.factors) == 1:
             return noise @ self.factors[0].T
-        if namespace(noise) is not np:
-            return namespace(noise).einsum("nij,nj->ni", self.factors[component], noise)
         # A copy of its factor for each draw would take gigabytes in a large model.
         for index in np.unique(component):
             noise[component == index] @= self.factors[index].T
@@ -221,5 +208,5 @@ def _seed_clusters(
 def _log_sum(values: np.ndarray) -> np.ndarray:
     if len(values) == 1:
         return values[0]
-    xp, peak = namespace(values), values.max(0)
-    return peak + xp.log(xp.exp(values - peak).sum(0))
+    peak = values.max(0)
+    return peak + np.log(np.exp(values - peak).sum(0))

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .placement import namespace
 from .transport import TransportMap, fit_transport
 
 # A coordinate is left as it is, or becomes 1 / (a + exp(-theta)): exp, or the logistic.
@@ -51,17 +50,17 @@ class Reparameterisation(NamedTuple):
             log_jacobian = log_jacobians.sum(-1)
         return self.transport.straighten(x) if self.transport else x, log_jacobian
 
-    def restore(self, x: Any) -> tuple[Any, Any]:
-        """The inverse, for JAX arrays too. Beyond the bounds the Jacobian is zero."""
-        xp, x = namespace(x), self.transport.restore(x) if self.transport else x
+    def restore(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse. Beyond the bounds the Jacobian is zero."""
+        x = self.transport.restore(x) if self.transport else x
         if self.kinds is None:
-            return x, xp.zeros(x.shape[:-1])
+            return x, np.zeros(x.shape[:-1])
         changed, limit = self.kinds != _PLAIN, self.kinds == _LOGISTIC
         inside = ~changed | ((x > 1e-200) & (limit * x < 1))
-        safe = xp.where(changed & inside, x, 0.5)
-        theta = xp.where(changed, xp.log(safe) - xp.log1p(-(limit * safe)), x)
-        log_jacobian = xp.where(changed, theta - 2 * xp.log(safe), 0.0).sum(-1)
-        return theta, xp.where(inside.all(-1), log_jacobian, -np.inf)
+        safe = np.where(changed & inside, x, 0.5)
+        theta = np.where(changed, np.log(safe) - np.log1p(-(limit * safe)), x)
+        log_jacobian = np.where(changed, theta - 2 * np.log(safe), 0.0).sum(-1)
+        return theta, np.where(inside.all(-1), log_jacobian, -np.inf)
 
 
 def fit_reparameterisations(

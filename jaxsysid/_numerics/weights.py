@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .placement import Rng, namespace
+type Rng = np.random.Generator
 
 
 def log_mean(log_weights: np.ndarray) -> np.ndarray:
@@ -86,9 +86,8 @@ def probability_errors(probabilities: np.ndarray, log_errors: np.ndarray) -> np.
 
 def difference(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     """The log ratio of two densities: `-inf` wherever either is zero."""
-    xp = namespace(new)
-    possible = xp.isfinite(new) & xp.isfinite(old)
-    return xp.where(possible, new - xp.where(possible, old, 0.0), -np.inf)
+    possible = np.isfinite(new) & np.isfinite(old)
+    return np.where(possible, new - np.where(possible, old, 0.0), -np.inf)
 
 
 def _scaled(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,14 +12,17 @@ import jax
 import numpy as np
 from jax._src.interpreters import partial_eval, pxla
 
-from . import disk_cache
+from . import disk_cache, hardware
 
 # A fit needs up to ten kernels, so a comparison of a dozen models compiles only once.
 KERNELS_IN_MEMORY = 128
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """As `jax.jit`, for an outermost call. `function` must be hashable and lasting."""
+    """As `jax.jit`, for an outermost call, on the host unless `out_shardings` differ.
+
+    `function` must be hashable and lasting.
+    """
     settings = tuple(
         (name, tuple(value.items()) if isinstance(value, dict) else value)
         for name, value in options.items()
@@ -56,11 +59,13 @@ def _compiled(
         partial_eval.trace_to_jaxpr.cache_clear()
     options: dict[str, Any] = dict(settings)
     compiler_options = dict(options.pop("compiler_options", ()))
+    spread = options.get("out_shardings")
+    alone = [hardware.first_local(hardware.host_devices())]
+    devices = list(spread.mesh.devices.flat) if spread else alone
     shapes = [jax.ShapeDtypeStruct(s, t, sharding=place) for s, t, place in signature]
     # The text of the code is its name on disk, so it must list every argument.
-    lowered = jax.jit(kernel, keep_unused=True, **options).lower(*shapes)
+    with hardware.on(devices):
+        lowered = jax.jit(kernel, keep_unused=True, **options).lower(*shapes)
     # This cache's entries refer to their own keys, and would keep the code alive.
     pxla._dce_jaxpr.cache_clear()
-    place = options.get("out_shardings")
-    devices = list(place.mesh.devices.flat) if place else jax.devices()
     return disk_cache.compile_once(lowered, compiler_options, devices)

@@ -35,7 +35,9 @@ def compile_once(
     # A call back into Python refers to an object of this process.
     if not text or "callback" in text:
         return lowered.compile(options)
-    name = hashlib.sha256(f"{_machine()}{options}{text}".encode()).hexdigest()
+    name = hashlib.sha256(
+        f"{_machine(devices[0].client)}{options}{text}".encode()
+    ).hexdigest()
     path = folder() / name
     # Whatever is wrong with an entry, compiling again is right, and replaces it.
     with contextlib.suppress(Exception):
@@ -59,10 +61,10 @@ def _in_use() -> bool:
 
 
 @functools.cache
-def _machine() -> str:
+def _machine(client: Any) -> str:
     # Home folders are shared among nodes whose processors differ.
-    topology = xla_client.get_topology_for_devices(jax.devices()).fingerprint()
-    build = jax.devices()[0].client.platform_version
+    topology = xla_client.get_topology_for_devices(client.devices()).fingerprint()
+    build = client.platform_version
     flags = os.environ.get("XLA_FLAGS")
     return f"{jax.__version__} {jaxlib.version.__version__} {build} {topology} {flags}"
 

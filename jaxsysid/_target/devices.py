@@ -1,8 +1,9 @@
-"""Evaluate one function for many particles, in batches, over all devices."""
+"""Evaluate one function for many particles, in batches, wherever that is quickest."""
 
+import itertools
 from collections.abc import Callable, Iterator
-from functools import cache
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,9 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding
 
 from .._runtime import compilation, hardware
+from .._runtime.gpu import over_threads
 from .._runtime.settings import lone_device
+from .._runtime.workload import Workload, workload
 
 type PyTree = Any
 
@@ -21,14 +24,35 @@ _ROWS_PER_CALL = 1024
 _CPU_BATCH, _CPU_NUMBERS = 128, 2**20
 _ACCELERATOR_BATCH, _ACCELERATOR_NUMBERS = 4096, 2**27
 _MOST_NUMBERS = 2**24
+# Seconds that an accelerator must save in a call: a hundred such repay its compilation.
+_WORTH_MOVING = 0.01
 _THOROUGH = {"xla_cpu_prefer_vector_width": 512}
 _HASTY = {"xla_backend_optimization_level": 0}
+
+
+class _Job(NamedTuple):
+    """What decides a kernel, beside its devices. The arguments of `Rows` explain it."""
+
+    function: Callable[[PyTree, PyTree, Array], PyTree]
+    singly: bool
+    whole: bool
+    brief: bool
+
+
+class _Station(NamedTuple):
+    """Devices with their copy of what is shared. A call is `batches` of `batch` rows."""
+
+    mesh: Mesh
+    shared: PyTree
+    batch: int
+    batches: int
 
 
 class Rows:
     """`function(shared, setting, row)`, mapped over the rows of an array.
 
-    Any number of rows is served by one compiled kernel.
+    Any number of rows is served by one compiled kernel on the host, or by one on the
+    accelerators if they are clearly quicker, unless `jax.default_device` says which.
 
     Args:
         function: Must be hashable and lasting, such as a module's function: it is the
@@ -38,9 +62,9 @@ class Rows:
         wide_output: Each row returns about `width` numbers, so few rows go in a call.
         singly: Expect this many rows, and give each device one at a time. That suits a
             few long Markov chains, whose loops differ from row to row.
-        batch: Give `function` batches of this many rows, in place of single ones.
-            Such batches are few and narrow, so on a CPU they go to the `lone_device`.
-        brief: It runs for less time than it compiles, so compile it hastily.
+        columns: Give `function` whole batches, in which a row has so many derivatives.
+            Such batches are few and narrow, so the host's go to the `lone_device`.
+        brief: It runs for less time than it compiles, so compile it hastily for the host.
     """
 
     def __init__(
@@ -50,97 +74,130 @@ class Rows:
         width: int,
         wide_output: bool = False,
         singly: int = 0,
-        batch: int = 0,
+        columns: int = 0,
         brief: bool = False,
     ):
-        self.mesh = mesh = _mesh(lone=bool(batch))
-        self.kernel = _kernel(function, mesh, bool(singly), bool(batch), brief)
-        self.shared = _replicate(shared, mesh)
-        self.batch = mesh.size * (batch or _batch_size(width, mesh.size))
-        self.batches = 1 if wide_output else max(1, _ROWS_PER_CALL // self.batch)
-        if singly:
-            self.batch, self.batches = mesh.size, -(-singly // mesh.size)
+        self._job = _Job(function, bool(singly), bool(columns), brief)
+        self._shared, self._width, self._wide_output = shared, max(width, 1), wide_output
+        self._singly, self._columns = singly, columns
+        self._movable = not brief
+        self._workloads: dict[Mesh, Workload] = {}
 
-    def __call__(self, rows: np.ndarray, setting: PyTree = None) -> PyTree:
+    def __call__(
+        self, rows: np.ndarray, setting: PyTree = None, steps: int = 1
+    ) -> PyTree:
         """The results for `rows`, whose last axis is the row. Other axes are kept.
 
-        For a JAX array they stay on the device, and nothing waits for them.
+        `steps` is how many turns a loop of unknown length takes.
         """
-        xp, flat = rows.__array_namespace__(), rows.reshape(-1, rows.shape[-1])
         # Launching every call before reading any keeps the devices busy.
-        launched = list(self._launch(flat, setting))
+        launched = list(self._launch(rows.reshape(-1, rows.shape[-1]), setting, steps))
         return jax.tree.map(
-            lambda *parts: xp.concatenate(parts).reshape(
+            lambda *parts: np.concatenate(parts).reshape(
                 rows.shape[:-1] + parts[0].shape[1:]
             ),
-            *(_as_rows(xp, *call) for call in launched),
+            *(_as_rows(*call) for call in launched),
         )
 
     def chunks(self, rows: np.ndarray, setting: PyTree = None) -> Iterator[PyTree]:
         """The results for a matrix of rows, a few at a time, to bound the memory."""
-        return (_as_rows(np, *call) for call in self._launch(rows, setting))
+        return (_as_rows(*call) for call in self._launch(rows, setting, 1))
 
-    def _launch(self, rows: np.ndarray, setting: PyTree) -> Iterator[tuple[PyTree, int]]:
-        xp, capacity = rows.__array_namespace__(), self.batches * self.batch
-        for start in range(0, len(rows), capacity):
-            part = rows[start : start + capacity]
-            block = xp.resize(part, (self.batches, self.batch, rows.shape[-1]))
-            used = -(-len(part) // self.batch)
-            yield (
-                self.kernel(self.shared, setting, _spread(block, self.mesh), used),
-                len(part),
-            )
+    def _launch(
+        self, rows: np.ndarray, setting: PyTree, steps: int
+    ) -> Iterator[tuple[PyTree, int]]:
+        if hardware.accelerators() and self._accelerated(rows, setting, steps):
+            calls = self._calls(self._accelerator, rows, setting)
+            try:
+                return itertools.chain([next(calls)], calls)
+            # It may lack an operation or the memory, and the host gives the same answer.
+            except (NotImplementedError, jax.errors.JaxRuntimeError):
+                if hardware.chosen_platform():
+                    raise
+                self._movable = False
+        return self._calls(self._host, rows, setting)
 
+    def _calls(
+        self, station: _Station, rows: np.ndarray, setting: PyTree
+    ) -> Iterator[tuple[PyTree, int]]:
+        mesh, shared, batch, batches = station
+        for start in range(0, len(rows), batches * batch):
+            part = rows[start : start + batches * batch]
+            block = _spread(np.resize(part, (batches, batch, rows.shape[-1])), mesh)
+            used = -(-len(part) // batch)
+            yield _kernel(self._job, mesh)(shared, setting, block, used), len(part)
 
-def jit(
-    function: Callable[..., Any], brief: bool = False, **options: Any
-) -> Callable[..., Any]:
-    """Compile an outermost function for this device, hastily if it is `brief`."""
-    if not hardware.on_accelerator():
-        options["compiler_options"] = _HASTY if brief else _THOROUGH
-    return compilation.jit(function, **options)
+    def _accelerated(self, rows: np.ndarray, setting: PyTree, steps: int) -> bool:
+        if not (self._movable and len(rows)):
+            return False
+        if platform := hardware.chosen_platform():
+            return platform != "cpu"
 
+        def load(station: _Station) -> tuple[int, Workload]:
+            """How many batches each device runs, and the work of one."""
+            mesh, shared, batch, _ = station
+            if mesh not in self._workloads:
+                example = np.resize(rows, (batch // mesh.size, rows.shape[-1]))
+                with hardware.on(mesh.devices.flat):
+                    trace = jax.make_jaxpr(partial(_over_batch, self._job))
+                    self._workloads[mesh] = workload(trace(shared, setting, example))
+            return steps * -(-len(rows) // batch), self._workloads[mesh]
 
-def batch_of_jacobians(width: int, columns: int) -> int:
-    """How many points, each with so many columns, make one batch for a device."""
-    if hardware.on_accelerator():
-        wanted, room = _ACCELERATOR_BATCH, _ACCELERATOR_NUMBERS
-    else:
-        wanted, room = _CPU_BATCH, _CPU_NUMBERS // 4
-    return 1 << (max(1, min(wanted, room // width) // columns).bit_length() - 1)
+        count, work = load(self._host)
+        saving = count * work.on_host(1)
+        if saving < _WORTH_MOVING:
+            return False
+        count, work = load(self._accelerator)
+        return saving - count * work.on_accelerator() > _WORTH_MOVING
+
+    @cached_property
+    def _host(self) -> _Station:
+        devices = hardware.host_devices()
+        if self._columns:
+            lone = len(devices) > 1 and jax.process_count() == 1
+            lanes = min(_CPU_BATCH, _CPU_NUMBERS // 4 // self._width)
+            return self._station((lone_device(),) if lone else devices, lanes)
+        wanted = min(_CPU_BATCH, max(32, _ROWS_PER_CALL // len(devices)))
+        # Below 32 rows a step waits on its own results, so only memory is worth that.
+        least = min(max(_MOST_NUMBERS // self._width, 8), 32)
+        return self._station(
+            devices, max(least, min(wanted, _CPU_NUMBERS // self._width))
+        )
+
+    @cached_property
+    def _accelerator(self) -> _Station:
+        lanes = min(_ACCELERATOR_BATCH, _ACCELERATOR_NUMBERS // self._width)
+        return self._station(hardware.accelerators(), lanes)
+
+    def _station(self, devices: tuple[Any, ...], lanes: int) -> _Station:
+        """Each device takes as many rows as fill these lanes, to a power of two."""
+        mesh, each = _mesh(devices), max(lanes // (self._columns or 1), 1)
+        batch = mesh.size << (each.bit_length() - 1)
+        batches = 1 if self._wide_output else max(1, _ROWS_PER_CALL // batch)
+        if self._singly:
+            batch, batches = mesh.size, -(-self._singly // mesh.size)
+        return _Station(mesh, _replicate(self._shared, mesh), batch, batches)
 
 
 @cache
-def _mesh(lone: bool) -> Mesh:
-    several = len(jax.devices()) > 1 and jax.process_count() == 1
-    lone = lone and several and not hardware.on_accelerator()
-    return Mesh(np.array([lone_device()] if lone else jax.devices()), ("rows",))
+def _mesh(devices: tuple[Any, ...]) -> Mesh:
+    return Mesh(np.array(devices), ("rows",))
 
 
-def _batch_size(width: int, devices: int) -> int:
-    if not hardware.on_accelerator():
-        wanted = min(_CPU_BATCH, max(32, _ROWS_PER_CALL // devices))
-        room = _CPU_NUMBERS // max(width, 1)
-    else:
-        wanted, room = _ACCELERATOR_BATCH, _ACCELERATOR_NUMBERS // max(width, 1)
-    # Below 32 rows a step waits on its own results, so only memory is worth that.
-    least = min(max(_MOST_NUMBERS // max(width, 1), 8), 32)
-    return 1 << (max(least, min(wanted, room)).bit_length() - 1)
+def _over_batch(job: _Job, shared: PyTree, setting: PyTree, rows: Array) -> PyTree:
+    function = partial(job.function, shared, setting)
+    if job.whole:
+        return function(rows)
+    if job.singly:
+        return jax.tree.map(lambda x: x[None], function(rows[0]))
+    return over_threads(function)(rows)
 
 
 @cache
-def _kernel(
-    function: Callable[..., PyTree], mesh: Mesh, singly: bool, whole: bool, brief: bool
-) -> Callable[..., PyTree]:
+def _kernel(job: _Job, mesh: Mesh) -> Callable[..., PyTree]:
     def on_device(shared: PyTree, setting: PyTree, block: Array, used: Array) -> PyTree:
-        @jax.jit  # traced once, although both its shapes and its values are needed
-        def batched(rows: Array) -> PyTree:
-            if whole:
-                return function(shared, setting, rows)
-            if singly:
-                return jax.tree.map(lambda x: x[None], function(shared, setting, rows[0]))
-            return jax.vmap(lambda row: function(shared, setting, row))(rows)
-
+        # It is traced once, although both its shapes and its values are needed.
+        batched = jax.jit(partial(_over_batch, job, shared, setting))
         if len(block) == 1:
             return jax.tree.map(lambda x: x[None], batched(block[0]))
 
@@ -162,7 +219,10 @@ def _kernel(
     )
     # Every process runs the same method, so each needs every row's result.
     gathered = jax.P() if jax.process_count() > 1 else rows
-    return jit(sharded, brief, out_shardings=NamedSharding(mesh, gathered))
+    options: dict[str, Any] = {"out_shardings": NamedSharding(mesh, gathered)}
+    if mesh.devices.flat[0].platform == "cpu":
+        options["compiler_options"] = _HASTY if job.brief else _THOROUGH
+    return compilation.jit(sharded, **options)
 
 
 def _replicate(shared: PyTree, mesh: Mesh) -> PyTree:
@@ -176,14 +236,14 @@ def _replicate(shared: PyTree, mesh: Mesh) -> PyTree:
 
 
 def _spread(block: np.ndarray, mesh: Mesh) -> Any:
+    if jax.process_count() == 1:
+        return block
     sharding = NamedSharding(mesh, jax.P(None, "rows"))
-    if jax.process_count() > 1:
-        return jax.make_array_from_callback(block.shape, sharding, block.__getitem__)
-    return jax.device_put(block, sharding) if hardware.on_accelerator() else block
+    return jax.make_array_from_callback(block.shape, sharding, block.__getitem__)
 
 
-def _as_rows(xp: Any, results: PyTree, count: int) -> PyTree:
+def _as_rows(results: PyTree, count: int) -> PyTree:
     return jax.tree.map(
-        lambda x: xp.asarray(x).reshape(x.shape[0] * x.shape[1], *x.shape[2:])[:count],
+        lambda x: np.asarray(x).reshape(x.shape[0] * x.shape[1], *x.shape[2:])[:count],
         results,
     )

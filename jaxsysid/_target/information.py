@@ -21,6 +21,8 @@ import numpy as np
 from jax import Array
 
 from .._dynamics.control import Resolution
+from .._runtime import hardware
+from .._runtime.gpu import over_threads
 from .program import Evaluation
 from .sites import Curvature, Observation
 
@@ -80,7 +82,11 @@ def linearisation(plan: Plan) -> Callable[..., Any]:
             total = sum(x.terms.sum() for x, (_, _, kind) in pairs if kind == "hessian")
             return jnp.stack([found.log_prior if plan.hierarchical else 0.0, total + 0.0])
 
-        (values, sites), (gradients, slopes) = along(jax.vmap(first_order), theta)
+        if plan.exact and hardware.on_accelerator():
+            found = _by_threads(first_order, theta, jnp.diag(scale))
+        else:
+            found = along(jax.vmap(first_order), theta)
+        (values, sites), (gradients, slopes) = found
         count, size = theta.shape
         fisher, residuals = jnp.zeros((count, size, size)), jnp.zeros((count, 3))
         for site, slope, (_, _, kind) in zip(sites, slopes, plan.sites, strict=True):
@@ -118,6 +124,19 @@ def _along(
         )
 
     return jax.vmap(slope, out_axes=(None, 0))(directions)
+
+
+def _by_threads(
+    function: Callable[[Array], Any], theta: Array, directions: Array
+) -> tuple[Any, Any]:
+    """As `_along`, for a function of one row; each row and direction is a thread."""
+    pairs = jnp.stack(jnp.broadcast_arrays(theta, directions[:, None]), 2)
+    slope = over_threads(lambda pair: jax.jvp(function, (pair[0],), (pair[1],)))
+    values, slopes = jax.tree.map(
+        lambda x: x.reshape(*pairs.shape[:2], *x.shape[1:]),
+        slope(pairs.reshape(-1, *pairs.shape[2:])),
+    )
+    return jax.tree.map(lambda x: x[0], values), slopes
 
 
 class _Series(NamedTuple):

@@ -9,9 +9,8 @@ import numpy as np
 
 from .._dynamics.control import Horizon, Resolution
 from .._numerics.quadratic import absolute
-from .._runtime import hardware
 from .budget import Budget
-from .devices import Rows, batch_of_jacobians
+from .devices import Rows
 from .information import Plan, linearisation
 from .observations import WHOLE, ObservationLayout, find_layout
 from .program import Model, Program
@@ -28,7 +27,6 @@ COLUMN_COST = 2.0
 # has a part that grows with the kernel's length, however little is simulated. Up to
 # `_WORTH_CUTTING` terms, another kernel would not repay its compilation.
 _SHRINKAGE, _WORTH_CUTTING, _SHORTEST = 24, 5000, 500
-_POPULATION = 512
 # Draws from the prior that show its scale, and how much of it blows up.
 _PRIOR_PROBES = 256
 # Beyond this log density it is a near blow-up that spoils a derivative, not the program.
@@ -68,7 +66,7 @@ class ProgramTarget:
                 f"{MAX_SAMPLES:,}. Fit a stretch, as in record[:100_000]."
             )
         self._prefixes: dict[int, Staged] = {}
-        self._kernels: dict[tuple[int, Resolution | None], Rows] = {}
+        self._kernels: dict[int, Rows] = {}
         self._linearisers: dict[Plan, Rows] = {}
         self._has_forward_mode = True
 
@@ -163,17 +161,13 @@ class ProgramTarget:
     def _sums(self, theta: np.ndarray, resolution: Resolution, edges: list[int]) -> Any:
         horizon = self.layout.horizon(edges[-1])
         setting = [*resolution, horizon, 0, *edges] + edges[-1:] * (SEGMENTS - len(edges))
-        # An accelerator gains so much from loops of fixed length that whole populations
-        # get a kernel for their resolution. A few probes do not repay one.
-        crowd = hardware.on_accelerator() and math.prod(theta.shape[:-1]) >= _POPULATION
-        reach, fixed = self._reach(edges[-1]), resolution if crowd else None
-        if (reach, fixed) not in self._kernels:
-            bound = self.layout.horizon(reach)
-            staged = self._stage(bound, fixed) if fixed else self._prefix(reach)
+        if (reach := self._reach(edges[-1])) not in self._kernels:
             function = segment_sums(reach, tuple(self.layout.time_axes.items()))
-            shared = staged, self.layout.gaps
-            self._kernels[reach, fixed] = Rows(function, shared, self._width_of(reach))
-        values = self._kernels[reach, fixed](theta, np.array(setting, np.int64))
+            shared = self._prefix(reach), self.layout.gaps
+            self._kernels[reach] = Rows(function, shared, self._width_of(reach))
+        values = self._kernels[reach](
+            theta, np.array(setting, np.int64), math.prod(resolution)
+        )
         return values[..., : 1 + len(edges)]
 
     def _derivatives(
@@ -186,12 +180,15 @@ class ProgramTarget:
         plan = Plan(int(reach), sites, self.hierarchical, exact)
         if plan not in self._linearisers:
             shared = self._prefix(reach), self.layout.gaps, self.prior_scale
-            batch = batch_of_jacobians(self._width_of(reach), self.dimension)
             self._linearisers[plan] = Rows(
-                linearisation(plan), shared, 0, True, batch=batch
+                linearisation(plan),
+                shared,
+                self._width_of(reach),
+                True,
+                columns=self.dimension,
             )
         try:
-            return self._linearisers[plan](theta, setting)
+            return self._linearisers[plan](theta, setting, math.prod(setting[:2]))
         # A callback has no derivative, and some of diffrax's solvers no forward mode.
         except (TypeError, ValueError, NotImplementedError):
             if not exact:
@@ -246,10 +243,10 @@ class ProgramTarget:
             self._prefixes[bound] = self._stage(bound) if bound < WHOLE else self.staged
         return self._prefixes[bound]
 
-    def _stage(self, bound: int, fixed: Resolution | None = None) -> Staged:
+    def _stage(self, bound: int) -> Staged:
         return self.program.stage(
             lambda theta, resolution, samples: self.program.evaluate(
-                theta, fixed or resolution, Horizon(samples, bound)
+                theta, resolution, Horizon(samples, bound)
             ),
             np.zeros(self.dimension),
             Resolution(np.int64(1), np.int64(1)),

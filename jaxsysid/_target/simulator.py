@@ -1,5 +1,6 @@
 """A program run forwards and compared with its data, for whole populations."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -91,7 +92,9 @@ class Simulator:
         share = target.cost(ends[-1]) if target.program.records else 1
         target.budget.count(len(x) * share)
         found = self._kernel(
-            np.hstack([self.flat(x), seeds]), np.array(setting, np.int64)
+            np.hstack([self.flat(x), seeds]),
+            np.array(setting, np.int64),
+            math.prod(resolution),
         )
         unit = x[:, self.uniform]
         return Simulated(

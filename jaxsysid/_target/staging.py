@@ -17,6 +17,7 @@ import numpy as np
 from jax.core import Tracer
 from jax.extend import core
 
+from .._runtime import hardware
 from .._runtime.compilation import KERNELS_IN_MEMORY
 
 # Made anew on each trace, so they are known by what they compute.
@@ -71,7 +72,8 @@ def stage(function: Callable[..., Any], *examples: Any) -> Staged:
     """Trace `function` for arguments shaped like `examples`."""
     # The lambda is new each time, which keeps JAX from serving an earlier trace.
     trace = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)
-    jaxpr, shapes = trace(*examples)
+    with hardware.on_host():
+        jaxpr, shapes = trace(*examples)
     variables, constants, equations = list(jaxpr.constvars), list(jaxpr.consts), []
 
     def lift(atom: Any) -> Any:
@@ -171,7 +173,10 @@ def _describe_rule(equation: core.JaxprEqn) -> Hashable:
 
 
 def _snapshot(constant: Any) -> Any:
-    return constant if isinstance(constant, jax.Array) else np.array(constant)
+    """A copy on the host, wherever the user keeps it. NumPy has no type for a key."""
+    if isinstance(constant, jax.Array) and not isinstance(constant.dtype, np.dtype):
+        return constant
+    return np.array(constant)
 
 
 def _fill(constant: Any) -> Any:

@@ -4,11 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from ..._numerics import mixture
-from ..._numerics.placement import namespace, on_device, place
 from ..._numerics.reparameterisation import Reparameterisation, fit_reparameterisations
 from ..base import Rng, Value
 from .transition import DIFFERENTIAL, INDEPENDENT, PCN, Report, Walkers, decide, propose
@@ -140,11 +138,11 @@ def move(
 
     def each(change: Callable[..., Any], x: np.ndarray) -> list[np.ndarray]:
         changed = map(change, maps, x)
-        return list(map(namespace(x).stack, zip(*changed, strict=True)))
+        return list(map(np.stack, zip(*changed, strict=True)))
 
     # The maps' log Jacobian rides along as a last column of values.
     def with_jacobian(values: np.ndarray, log_jacobian: np.ndarray) -> np.ndarray:
-        return namespace(log_jacobian).concatenate([values, log_jacobian[..., None]], -1)
+        return np.concatenate([values, log_jacobian[..., None]], -1)
 
     def evaluate_straight(x: np.ndarray) -> np.ndarray:
         theta, log_jacobian = each(Reparameterisation.restore, x)
@@ -183,39 +181,21 @@ def _sweep(
         proposals[index] if size == 1 else mixture.single(guides[index])
         for index in np.flatnonzero(watched)
     ]
-    # A device runs as many moves as were last needed, and one more, before it reports.
-    unheard = min(tuning.needed, tuning.most_moves - 1) if on_device() else 0
-    if on_device():
-        padded_size = 1 if size == 1 else mixture.MOST_COMPONENTS
-        proposals = [q.padded(padded_size) for q in proposals]
-    start = Walkers(particles.theta, particles.values, score(particles.values))
-    start, guides, proposals, frames, rows = place(
-        (start, guides, proposals, frames, np.flatnonzero(watched))
-    )
-    current, kinds, reports, heard = start, [], [], 0
+    current = start = Walkers(particles.theta, particles.values, score(particles.values))
+    rates, rows = [], np.flatnonzero(watched)
     for count in range(tuning.most_moves):
-        kinds.append(kind := _choose_kind(rng, tuning, count))
+        kind = _choose_kind(rng, tuning, count)
         step = tuning.pcn if kind == PCN else tuning.differential
-        theta, correction = propose(
-            rng, current.theta, guides, proposals, step, kind=kind
-        )
+        theta, correction = propose(rng, current.theta, guides, proposals, step, kind)
         values = evaluate(theta)
         proposed = Walkers(theta, values, score(values))
         current, report = decide(rng, start, current, proposed, correction, frames, rows)
-        reports.append(report)
-        if count < unheard:
-            continue
-        reports[heard:] = jax.device_get(reports[heard:])
-        latest = dict(zip(kinds[heard:], reports[heard:], strict=True))
-        for kind, report in latest.items():
-            tuning = _adapt(tuning, kind, report)
-        heard = len(reports)
-        if _forgotten(tuning, count, reports[-1]):
+        rates.append(report.rate)
+        tuning = _adapt(tuning, kind, report)
+        if _forgotten(tuning, count, report):
             break
-    done = [_forgotten(tuning, *numbered) for numbered in enumerate(reports)]
-    tuning = tuning.replace(needed=[*done[:-1], True].index(True) + 1)
-    particles = Particles(np.asarray(current.theta), np.asarray(current.values))
-    return Moved(particles, tuning, heard, float(np.mean([x.rate for x in reports])))
+    particles, moves = Particles(current.theta, current.values), len(rates)
+    return Moved(particles, tuning.replace(needed=moves), moves, float(np.mean(rates)))
 
 
 def _forgotten(tuning: Tuning, count: int, report: Report) -> bool:

@@ -10,7 +10,6 @@ import numpy as np
 from ..._dynamics.control import Resolution
 from ..._numerics import weights
 from ..._numerics.gauss_newton import Surface
-from ..._numerics.placement import namespace
 from ..._target.target import SEGMENTS, Target
 from ..base import Value
 from ..surfaces import posterior
@@ -122,11 +121,11 @@ class Bridge:
     def evaluator(self, tempering: Tempering) -> Evaluate:
         def evaluate(theta: np.ndarray) -> np.ndarray:
             old, new = self.ends(theta)
-            zeros = namespace(new).zeros_like(new)
+            zeros = np.zeros_like(new)
             sums = (
                 (new, zeros) if tempering.whole else (old, weights.difference(new, old))
             )
-            return namespace(new).stack([zeros, *sums], -1)
+            return np.stack([zeros, *sums], -1)
 
         return evaluate
 

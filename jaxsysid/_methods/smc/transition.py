@@ -1,12 +1,11 @@
 """One Metropolis move of whole populations: the proposal, and then the decision."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._numerics import weights
 from ..._numerics.mixture import Mixture
-from ..._numerics.placement import namespace, placed
 from ..base import Rng
 
 INDEPENDENT, PCN, DIFFERENTIAL = range(3)
@@ -29,40 +28,37 @@ class Report(NamedTuple):
         memory: The largest correlation with the start of all the moves.
     """
 
-    rate: Any
-    jump: Any
-    memory: Any
+    rate: float
+    jump: float
+    memory: float
 
 
-@placed
 def propose(
     rng: Rng,
     theta: np.ndarray,
     guides: np.ndarray,
     proposals: list[Mixture],
     step: float,
-    *,
     kind: int,
 ) -> tuple[np.ndarray, np.ndarray | float]:
     """Proposed particles, and the log ratio of the reverse to the forward density."""
-    xp, shape = namespace(theta), theta.shape[:2]
+    shape = theta.shape[:2]
     if kind == DIFFERENTIAL:
         pairs = rng.integers(guides.shape[1], size=(2, *shape))
         first, second = guides[np.arange(len(guides))[:, None], pairs]
         # Mixed lengths serve thin ridges and funnels; whole ones jump between modes.
-        length = step * xp.exp(0.7 * rng.standard_normal(shape))
-        length = xp.where(rng.random(shape) < 0.05, 1.0, length)
+        length = step * np.exp(0.7 * rng.standard_normal(shape))
+        length = np.where(rng.random(shape) < 0.05, 1.0, length)
         return theta + length[..., None] * (first - second), 0.0
     moved, corrections = [], []
     for q, x in zip(proposals, theta, strict=True):
         new = q.sample(rng, len(x)) if kind == INDEPENDENT else q.pcn(rng, x, step)
-        densities = q.log_density(xp.concatenate([x, new]))
+        densities = q.log_density(np.concatenate([x, new]))
         moved.append(new)
         corrections.append(densities[: len(x)] - densities[len(x) :])
-    return xp.stack(moved), xp.stack(corrections)
+    return np.stack(moved), np.stack(corrections)
 
 
-@placed
 def decide(
     rng: Rng,
     start: Walkers,
@@ -73,23 +69,22 @@ def decide(
     watched: np.ndarray,
 ) -> tuple[Walkers, Report]:
     """Accept or refuse each proposal. `frames` whiten the populations `watched`."""
-    xp = namespace(current.theta)
     ratio = weights.difference(proposed.scores, current.scores) + correction
-    escapes = xp.isfinite(proposed.scores) & ~xp.isfinite(current.scores)
+    escapes = np.isfinite(proposed.scores) & ~np.isfinite(current.scores)
     accept = (ratio > -rng.standard_exponential(ratio.shape)) | escapes
     moved = Walkers(
-        xp.where(accept[..., None], proposed.theta, current.theta),
-        xp.where(accept[..., None], proposed.values, current.values),
-        xp.where(accept, proposed.scores, current.scores),
+        np.where(accept[..., None], proposed.theta, current.theta),
+        np.where(accept[..., None], proposed.values, current.values),
+        np.where(accept, proposed.scores, current.scores),
     )
-    path = xp.stack([x.theta[watched] for x in (start, current, moved)], 1)
+    path = np.stack([x.theta[watched] for x in (start, current, moved)], 1)
     pairs = zip(frames, path.reshape(len(frames), -1, path.shape[-1]), strict=True)
     # Clipped, so that a few outliers cannot rule a correlation.
-    white = xp.concatenate([frame.whiten(x) for frame, x in pairs]).clip(-3, 3)
+    white = np.concatenate([frame.whiten(x) for frame, x in pairs]).clip(-3, 3)
     first, before, after = white.reshape(path.shape).swapaxes(0, 1)
     ranks = [x.scores[watched].argsort(-1).argsort(-1)[..., None] for x in (start, moved)]
-    jump = xp.minimum(((after - before) ** 2).mean(-1) / 2, 1).mean()
-    memory = xp.maximum(_correlation(first, after), _correlation(*ranks))
+    jump = np.minimum(((after - before) ** 2).mean(-1) / 2, 1).mean()
+    memory = np.maximum(_correlation(first, after), _correlation(*ranks))
     return moved, Report(accept[watched].mean(), jump, memory)
 
 
@@ -97,7 +92,7 @@ def _correlation(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """The largest over the coordinates, each pooled over the populations."""
     start, end = (x - x.mean(1, keepdims=True) for x in (start, end))
     shared, first, second = (
-        namespace(a).einsum("cpd,cpd->d", a, b)
+        np.einsum("cpd,cpd->d", a, b)
         for a, b in ((start, end), (start, start), (end, end))
     )
     return (shared / (first * second + 1e-300) ** 0.5).max()
