@@ -2,8 +2,7 @@
 
 python benchmarks/likelihood.py
 
-It runs on the default device, which is the GPU if there is one, and checks every answer
-against diffrax on the CPU.
+Every answer is checked against diffrax on the CPU.
 """
 
 import itertools
@@ -27,7 +26,7 @@ from jaxsysid._target.program_target import ProgramTarget
 PARTICLES = 4096
 
 
-def main():
+def beside_diffrax(gradients=True):
     record, rng = cubic_quintic_record(), np.random.default_rng(0)
     target = ProgramTarget(cubic_quintic, (record,))
     draws = {
@@ -35,7 +34,6 @@ def main():
         for name, mean in CUBIC_QUINTIC["mean"].items()
     }
     theta = target.program.unconstrain(draws, PARTICLES, rng)
-    rows = []
     for tuned, substeps in itertools.product((False, True), (1, 4)):
         resolution = Resolution(substeps)
         peer = Program(cubic_quintic_diffrax, (record, substeps, tuned))
@@ -61,6 +59,8 @@ def main():
             ),
         }
         for name, (ours, peers, x) in pairs.items():
+            if x.ndim == 1 and not gradients:
+                continue
             # diffrax's gradient through `SaveAt(ts=...)` differs from its own finite
             # differences by 0.1 %, so it is no reference.
             if tuned or x.ndim == 2:
@@ -68,19 +68,16 @@ def main():
                     expected = peers(x)
                 np.testing.assert_allclose(ours(), expected, rtol=1e-5)
             own, other = best_time(ours), best_time(lambda: peers(x), 3)
-            rows.append(
-                {
-                    "measure": name,
-                    "diffeqsolve": "tuned" if tuned else "usual",
-                    "steps per sample": substeps,
-                    "jaxsysid (ms)": 1e3 * own,
-                    "diffeqsolve (ms)": 1e3 * other,
-                    "ratio": other / own,
-                }
-            )
-    print(jax.devices())
-    show(rows)
+            yield {
+                "measure": name,
+                "diffeqsolve": "tuned" if tuned else "usual",
+                "steps per sample": substeps,
+                "jaxsysid (ms)": 1e3 * own,
+                "diffeqsolve (ms)": 1e3 * other,
+                "ratio": other / own,
+            }
 
 
 if __name__ == "__main__":
-    main()
+    with jax.default_device("cpu"):
+        show(beside_diffrax())

@@ -8,6 +8,11 @@ from types import ModuleType
 from typing import Any
 
 _DEVICE_COUNT = "--xla_force_host_platform_device_count"
+# Before JAX 0.12, XLA compiles only the smallest loops whole, and a solve is seven times
+# slower. This cannot be asked for one function alone.
+_WHOLE_LOOPS = (
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000"
+)
 
 
 def configure_jax(jax: ModuleType) -> None:
@@ -25,6 +30,7 @@ def _cpu_client() -> Any:
 
     JAX's own `jax_num_cpu_devices` outranks the flag that is set here.
     """
+    from jax import __version_info__
     from jax._src.xla_bridge import make_cpu_client
     from joblib import cpu_count
 
@@ -32,6 +38,8 @@ def _cpu_client() -> Any:
     cores, flags = cpu_count(), os.environ.get("XLA_FLAGS", "")
     if _DEVICE_COUNT not in flags:
         flags = f"{_DEVICE_COUNT}={cores} {flags}"
+    if __version_info__ < (0, 12):
+        flags = f"{_WHOLE_LOOPS} {flags}"
     threads = os.environ.get("PJRT_NPROC") or os.environ.get("NPROC") or str(cores)
     with _environment(XLA_FLAGS=flags, PJRT_NPROC=threads):
         return make_cpu_client()
