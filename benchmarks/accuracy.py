@@ -74,7 +74,11 @@ def oscillators(seeds=3):
 def random_reference(seed):
     """These take most of the time, so a folder in JAXSYSID_REFERENCES keeps them."""
     oscillator = random_oscillator(seed)
-    return oscillator.reference(oscillator.record(seed), 4096)
+    for draws in (4096, 16384, 65536):
+        found = oscillator.reference(oscillator.record(seed), draws)
+        if found["log_evidence_se"] < 0.03:
+            break
+    return found
 
 
 def random(count=100, first=1000):

@@ -23,6 +23,7 @@ from .._methods.base import (
 from .._runtime.threads import one_blas_thread
 from .._target.budget import OUT_OF_SIMULATIONS, Stop
 from .._target.program_target import ProgramTarget
+from .._target.summary import distinct_rows
 from .checkpoint import Checkpoint, Location, Snapshot, claimed
 from .layout import check_names
 from .progress import Progress
@@ -171,7 +172,7 @@ class Run:
         assert self._latest is not None
         outcome, target = self._latest.state, self.targets[0]
         if isinstance(outcome, Outcome):
-            distinct = len(np.unique(np.concatenate(outcome.theta), axis=0))
+            distinct = len(distinct_rows(outcome.theta)[0])
             if target.simulations + distinct > _OVERDRAFT * self._simulations:
                 cause = outcome.failure or OUT_OF_SIMULATIONS
                 with self.within_budgets():

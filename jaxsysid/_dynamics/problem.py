@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from .._records import hold
 from .._records.record import Record
@@ -56,7 +57,8 @@ class Problem:
         self._field = jax.jit(partial(_rate, field, self.layout), inline=True)
         u = None if record.u is None else np.zeros(record.u.shape[1:])
         traced = jax.make_jaxpr(self._field)(np.zeros(()), self.start, u)
-        timed = any(traced.invars[0] is v for e in traced.eqns for v in e.invars)
+        read = dce_jaxpr(traced, [True] * len(traced.outvars))[1]
+        timed = read[len(read) - len(traced.invars)]
 
         open_knobs = substeps is None, lead_in is None and record.periodic
         knobs = zip(Resolution._fields, open_knobs, strict=True)

@@ -18,6 +18,8 @@ from .._runtime.workload import Workload, workload
 
 type PyTree = Any
 
+# As many rows as fill one vector, and so take no longer than one row.
+FEW = 8
 _ROWS_PER_CALL = 1024
 # Rows in a batch, and the numbers that a batch may hold. On a CPU 128 rows fill the
 # vector units and stay in cache; an accelerator wants all the rows that fit.
@@ -64,6 +66,7 @@ class Rows:
             few long Markov chains, whose loops differ from row to row.
         columns: Give `function` whole batches, in which a row has so many derivatives.
             Such batches are few and narrow, so the host's go to the `lone_device`.
+        few: Expect a `FEW` rows, and likewise give them to the `lone_device`.
         brief: It runs for less time than it compiles, so compile it hastily for the host.
     """
 
@@ -75,11 +78,12 @@ class Rows:
         wide_output: bool = False,
         singly: int = 0,
         columns: int = 0,
+        few: bool = False,
         brief: bool = False,
     ):
         self._job = _Job(function, bool(singly), bool(columns), brief)
         self._shared, self._width, self._wide_output = shared, max(width, 1), wide_output
-        self._singly, self._columns = singly, columns
+        self._singly, self._columns, self._few = singly, columns, few
         self._movable = not brief
         self._workloads: dict[Mesh, Workload] = {}
 
@@ -153,9 +157,11 @@ class Rows:
     @cached_property
     def _host(self) -> _Station:
         devices = hardware.host_devices()
-        if self._columns:
+        if self._columns or self._few:
             lone = len(devices) > 1 and jax.process_count() == 1
-            lanes = min(_CPU_BATCH, _CPU_NUMBERS // 4 // self._width)
+            lanes = (
+                FEW if self._few else min(_CPU_BATCH, _CPU_NUMBERS // 4 // self._width)
+            )
             return self._station((lone_device(),) if lone else devices, lanes)
         wanted = min(_CPU_BATCH, max(32, _ROWS_PER_CALL // len(devices)))
         # Below 32 rows a step waits on its own results, so only memory is worth that.
@@ -173,7 +179,7 @@ class Rows:
         """Each device takes as many rows as fill these lanes, to a power of two."""
         mesh, each = _mesh(devices), max(lanes // (self._columns or 1), 1)
         batch = mesh.size << (each.bit_length() - 1)
-        batches = 1 if self._wide_output else max(1, _ROWS_PER_CALL // batch)
+        batches = 1 if self._wide_output or self._few else max(1, _ROWS_PER_CALL // batch)
         if self._singly:
             batch, batches = mesh.size, -(-self._singly // mesh.size)
         return _Station(mesh, _replicate(self._shared, mesh), batch, batches)

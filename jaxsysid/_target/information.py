@@ -23,6 +23,7 @@ from jax import Array
 from .._dynamics.control import Resolution
 from .._runtime import hardware
 from .._runtime.gpu import over_threads
+from .heads import heads
 from .program import Evaluation
 from .sites import Curvature, Observation
 
@@ -58,8 +59,12 @@ def linearisation(plan: Plan) -> Callable[..., Any]:
         staged, gaps, scale = shared
         along = partial(_along, directions=jnp.diag(scale), exact=plan.exact)
 
-        def run(row: Array) -> Evaluation:
+        def whole(row: Array) -> Evaluation:
             return staged(row, Resolution(setting[0], setting[1]), setting[2])
+
+        run = (
+            heads(whole, plan.reach) if _only_time_is_cut(staged.shapes, plan) else whole
+        )
 
         def series(found: Evaluation) -> list[_Series]:
             return [
@@ -102,6 +107,17 @@ def linearisation(plan: Plan) -> Callable[..., Any]:
         return values, gradients.transpose(1, 2, 0), fisher, hessians, residuals
 
     return kernel
+
+
+def _only_time_is_cut(shapes: Evaluation, plan: Plan) -> bool:
+    long = [
+        (index == axis and site.terms.ndim > 0)
+        for name, axis, _ in plan.sites
+        for site in [shapes.observations[name]]
+        for index, size in enumerate(site.value.shape)
+        if size > plan.reach
+    ]
+    return bool(long) and all(long)
 
 
 def _along(

@@ -10,7 +10,7 @@ import numpy as np
 from .._dynamics.control import Horizon, Resolution
 from .._numerics.quadratic import absolute
 from .budget import Budget
-from .devices import Rows
+from .devices import FEW, Rows
 from .information import Plan, linearisation
 from .observations import WHOLE, ObservationLayout, find_layout
 from .program import Model, Program
@@ -20,13 +20,15 @@ from .target import SEGMENTS, Linearisation
 
 # Beyond this even the smallest batch of simulations takes gigabytes.
 MAX_SAMPLES = 5_000_000
-# What a column of a Jacobian counts as, in simulations. It is nominal: a lone trajectory
-# cannot fill the vector units, and takes longer (`benchmarks/size.py derivatives`).
-COLUMN_COST = 2.0
+# What a column of a Jacobian costs, in simulations (`benchmarks/size.py derivatives`).
+COLUMN_COST = 5.0
 # Short prefixes of a long record get kernels of their own, as the cost of an evaluation
 # has a part that grows with the kernel's length, however little is simulated. Up to
 # `_WORTH_CUTTING` terms, another kernel would not repay its compilation.
 _SHRINKAGE, _WORTH_CUTTING, _SHORTEST = 24, 5000, 500
+# A search asks for a `FEW` values some tens of times. From this many samples on, padding
+# them to a whole batch would take longer than compiling a narrow kernel.
+_WORTH_NARROWING = 30_000
 # Draws from the prior that show its scale, and how much of it blows up.
 _PRIOR_PROBES = 256
 # Beyond this log density it is a near blow-up that spoils a derivative, not the program.
@@ -66,7 +68,7 @@ class ProgramTarget:
                 f"{MAX_SAMPLES:,}. Fit a stretch, as in record[:100_000]."
             )
         self._prefixes: dict[int, Staged] = {}
-        self._kernels: dict[int, Rows] = {}
+        self._kernels: dict[tuple[int, bool], Rows] = {}
         self._linearisers: dict[Plan, Rows] = {}
         self._has_forward_mode = True
 
@@ -161,13 +163,17 @@ class ProgramTarget:
     def _sums(self, theta: np.ndarray, resolution: Resolution, edges: list[int]) -> Any:
         horizon = self.layout.horizon(edges[-1])
         setting = [*resolution, horizon, 0, *edges] + edges[-1:] * (SEGMENTS - len(edges))
-        if (reach := self._reach(edges[-1])) not in self._kernels:
+        reach = self._reach(edges[-1])
+        long = min(self.layout.horizon(reach), self._longest) > _WORTH_NARROWING
+        few = long and theta.size <= FEW * self.dimension
+        if (reach, few) not in self._kernels:
             function = segment_sums(reach, tuple(self.layout.time_axes.items()))
             shared = self._prefix(reach), self.layout.gaps
-            self._kernels[reach] = Rows(function, shared, self._width_of(reach))
-        values = self._kernels[reach](
-            theta, np.array(setting, np.int64), math.prod(resolution)
-        )
+            self._kernels[reach, few] = Rows(
+                function, shared, self._width_of(reach), few=few
+            )
+        steps = math.prod(resolution)
+        values = self._kernels[reach, few](theta, np.array(setting, np.int64), steps)
         return values[..., : 1 + len(edges)]
 
     def _derivatives(

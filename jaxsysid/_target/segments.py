@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
@@ -11,6 +12,7 @@ from jax.custom_batching import custom_vmap
 from .._dynamics.control import Resolution
 from .._runtime import hardware
 from .observations import merged_terms
+from .target import SEGMENTS
 
 # Log densities beyond this count as failures, so that their sums cannot overflow.
 _IMPOSSIBLE = 1e270
@@ -28,12 +30,31 @@ def segment_sums(
     def kernel(shared: Any, setting: Array, theta: Array) -> Array:
         staged, gaps = shared
         found = staged(theta, Resolution(setting[0], setting[1]), setting[2])
-        add = _masked_sums if hardware.on_accelerator() else _running_sums
-        sums = add(merged_terms(found, gaps, dict(time_axes))[:reach], setting[3:])
+        sums = sums_between(
+            merged_terms(found, gaps, dict(time_axes))[:reach], setting[3:]
+        )
         values = jnp.append(found.log_prior, sums)
         return jnp.where(jnp.abs(values) < _IMPOSSIBLE, values, -jnp.inf)
 
     return kernel
+
+
+def sums_between(terms: Array, edges: Array) -> Array:
+    """Of `terms[edges[i] : edges[i + 1]]`, for each `i`."""
+    if len(edges) < 2:
+        return jnp.zeros(0)
+    if not hardware.on_accelerator():
+        return _running_sums(terms, edges)
+    return (
+        _masked_sums(terms, edges)
+        if len(edges) <= SEGMENTS + 1
+        else _scattered(terms, edges)
+    )
+
+
+def _scattered(terms: Array, edges: Array) -> Array:
+    segments = jnp.searchsorted(edges, jnp.arange(len(terms)), side="right") - 1
+    return jax.ops.segment_sum(terms, segments, len(edges) - 1, indices_are_sorted=True)
 
 
 def _masked_sums(terms: Array, edges: Array) -> Array:

@@ -176,7 +176,9 @@ def _snapshot(constant: Any) -> Any:
     """A copy on the host, wherever the user keeps it. NumPy has no type for a key."""
     if isinstance(constant, jax.Array) and not isinstance(constant.dtype, np.dtype):
         return constant
-    return np.array(constant)
+    # In XLA's own memory, which every device of the host shares and need not copy.
+    with hardware.on_host():
+        return np.asarray(jax.device_put(np.array(constant)))
 
 
 def _fill(constant: Any) -> Any:

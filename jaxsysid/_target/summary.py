@@ -7,13 +7,16 @@ from functools import cache, cached_property
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from .._dynamics.control import Resolution
 from .devices import Rows
 from .observations import WHOLE
+from .program import Evaluation
 from .program_target import ProgramTarget
+from .segments import sums_between
 
 # The most numbers that one draw may add to a pointwise group, or to a deterministic
 # site. With the default 2,000 draws that is 66 MB.
@@ -73,30 +76,38 @@ def summarise(
         for name, value in target.staged.shapes.values.items()
         if value.size > MOST_PER_DRAW and name not in program.latents
     )
-    kernel = Rows(_sites(omitted, tuple(scored)), target.staged, target.width, True)
-    parts, moments, rng = [], {}, np.random.default_rng(0)
-    normal = [name for name in program.normal if name in scored and block == 1]
     # Resampling repeats draws, and each is simulated once.
-    flat = theta.reshape(-1, target.dimension)
-    _, firsts, copies = np.unique(flat, True, True, axis=0)
-    distinct, rows = flat[np.sort(firsts)], firsts.argsort().argsort()[copies.ravel()]
-    done, counts = 0, np.bincount(rows)
-    for values, priors, observations in kernel.chunks(distinct, setting):
-        size = len(jax.tree.leaves(priors)[0])
-        axes = target.layout.time_axes
-        terms = {
-            n: _blocks(observations[n][0], x, axes[n], block) for n, x in scored.items()
-        }
-        parts.append((values, priors, terms, {n: observations[n][1:] for n in normal}))
-        for name in scored.keys() - set(program.factors):
-            if block == 1 or done < _DRAWS_FOR_LONG_MOMENTS:
-                weights = counts[done : done + size]
-                moments[name] = _accumulate(
-                    moments.get(name), weights, *observations[name][1:]
-                )
+    distinct, rows = distinct_rows(theta)
+    counts, rng = np.bincount(rows.ravel()), np.random.default_rng(0)
+    observed = tuple(name for name in scored if name not in program.factors)
+    normal = [name for name in program.normal if name in scored and block == 1]
+    axes = target.layout.time_axes
+    blocks = {n: _blocks(x, axes[n], block) for n, x in scored.items() if block > 1}
+    function = _sites(omitted, tuple(scored), tuple((n, axes[n]) for n in blocks))
+    kernel = Rows(function, (target.staged, blocks), target.width, not blocks)
+    parts, moments, done = [], {}, 0
+
+    def accumulate(predictions: dict[str, Any]) -> None:
+        nonlocal done
+        size = len(jax.tree.leaves(predictions)[0])
+        for name in observed:
+            weights = counts[done : done + size]
+            moments[name] = _accumulate(moments.get(name), weights, *predictions[name])
         done += size
+
+    for values, priors, terms, predictions in kernel.chunks(distinct, setting):
+        if predictions:
+            accumulate(predictions)
+            terms = {
+                n: x if scored[n].all() else np.where(scored[n], x, 0)
+                for n, x in terms.items()
+            }
+        parts.append((values, priors, terms, {n: predictions[n] for n in normal}))
+    if blocks and observed:
+        kernel = Rows(_predictions(observed), target.staged, target.width, few=True)
+        for predictions in kernel.chunks(distinct[:_DRAWS_FOR_LONG_MOMENTS], setting):
+            accumulate(predictions)
     target.budget.count(len(distinct) * likelihood)
-    rows = rows.reshape(theta.shape[:-1])
     values, priors, terms, normals = jax.tree.map(
         lambda *x: np.concatenate(x)[rows], *parts
     )
@@ -126,30 +137,55 @@ def _normal_draws(
     return mean + spread * rng.standard_normal(mean.shape, np.float32)
 
 
+def distinct_rows(theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In the order that they first come; and which of them each row of `theta` is."""
+    flat = theta.reshape(-1, theta.shape[-1])
+    _, firsts, copies = np.unique(flat, True, True, axis=0)
+    rows = firsts.argsort().argsort()[copies.ravel()]
+    return flat[np.sort(firsts)], rows.reshape(theta.shape[:-1])
+
+
 @cache
-def _sites(omitted: tuple[str, ...], observed: tuple[str, ...]) -> Callable[..., Any]:
-    def sites(staged: Any, setting: Array, theta: Array) -> Any:
+def _sites(
+    omitted: tuple[str, ...],
+    scored: tuple[str, ...],
+    blocked: tuple[tuple[str, int], ...],
+) -> Callable[..., Any]:
+    """Long series are summed where they are made, as moving them would take longer."""
+
+    def sites(shared: Any, setting: Array, theta: Array) -> Any:
+        staged, blocks = shared
         found = staged(theta, Resolution(setting[0], setting[1]), setting[2])
         values = {n: x for n, x in found.values.items() if n not in omitted}
-        observations = {
-            name: (site.terms, site.mean, site.variance)
-            for name, site in found.observations.items()
-            if name in observed
-        }
-        return values, found.priors, observations
+        terms = {name: found.observations[name].terms for name in scored}
+        for name, axis in blocked:
+            counted, edges = blocks[name]
+            series = jnp.moveaxis(jnp.atleast_1d(terms[name]), axis, 0).ravel()
+            terms[name] = sums_between(jnp.where(counted, series, 0), edges)
+        return values, found.priors, terms, {} if blocked else _moments(found, scored)
 
     return sites
 
 
-def _blocks(terms: np.ndarray, scored: np.ndarray, time: int, block: int) -> np.ndarray:
-    if block == 1:
-        return terms if scored.all() else np.where(scored, terms, 0)
-    if time:
-        terms, scored = np.moveaxis(terms, time + 1, 1), np.moveaxis(scored, time, 0)
-    kept = terms.reshape(len(terms), -1) if scored.all() else terms[:, scored]
-    if not kept.size:
-        return kept
-    return np.add.reduceat(kept, np.arange(0, kept.shape[1], block), axis=1)
+@cache
+def _predictions(names: tuple[str, ...]) -> Callable[..., Any]:
+    def predictions(staged: Any, setting: Array, theta: Array) -> Any:
+        found = staged(theta, Resolution(setting[0], setting[1]), setting[2])
+        return _moments(found, names)
+
+    return predictions
+
+
+def _moments(found: Evaluation, names: tuple[str, ...]) -> dict[str, tuple[Array, Array]]:
+    return {
+        n: (found.observations[n].mean, found.observations[n].variance) for n in names
+    }
+
+
+def _blocks(scored: np.ndarray, time: int, block: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which terms count, in order along time, and the edges of their blocks."""
+    counted = np.moveaxis(np.atleast_1d(scored), time, 0).ravel()
+    return counted, np.append(np.flatnonzero(counted)[::block], len(counted))
 
 
 type Sums = tuple[np.ndarray, float, np.ndarray, np.ndarray]

@@ -65,8 +65,8 @@ class Policy:
     opening: float = 3
     growth: float = 3
     sharpening: float = 64
-    effort: float = 60
-    effort_without_solver: float = 2000
+    effort: float = 140
+    effort_without_solver: float = 4600
     short: int = 128
     long: int = 2000
     starts: tuple[int, int] = (2, 128)

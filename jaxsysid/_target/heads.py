@@ -1,0 +1,61 @@
+"""Compute only the start of a traced function's long results.
+
+XLA leaves out what is not read of an array only if a single loop both makes and reads it.
+A derivative reads most arrays twice, and would cost the whole of a long record, however
+few of its samples count.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax.extend import core
+
+from .._runtime.gpu.elementary import COMPOSED, NATIVE
+
+_ELEMENTWISE = {*NATIVE, *COMPOSED, "lgamma", "broadcast_in_dim"}
+
+
+def heads(function: Callable[[Any], Any], length: int) -> Callable[[Any], Any]:
+    """`function(row)`, with every axis of its results cut to this length."""
+
+    def cut_short(row: Any) -> Any:
+        jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(row)
+        results = _run(jaxpr, [(row, _cut(row, length))], length)
+        return jax.tree.unflatten(jax.tree.structure(shapes), [x for _, x in results])
+
+    return cut_short
+
+
+def _run(jaxpr: core.Jaxpr, inputs: Sequence[tuple[Any, Any]], length: int) -> list[Any]:
+    """Each value is a pair, the whole and its head. XLA drops what is not needed."""
+    known = dict(zip(jaxpr.invars, inputs, strict=True))
+    known |= zip(
+        jaxpr.constvars, [(x, _cut(x, length)) for x in jaxpr.consts], strict=True
+    )
+
+    def read(atom: Any) -> tuple[Any, Any]:
+        return (atom.val, atom.val) if isinstance(atom, core.Literal) else known[atom]
+
+    for equation in jaxpr.eqns:
+        primitive, pairs = equation.primitive, list(map(read, equation.invars))
+        if primitive.name == "jit":
+            results = _run(equation.params["jaxpr"], pairs, length)
+        else:
+            settings = primitive.get_bind_params(equation.params)
+            wholes = primitive.bind(*(whole for whole, _ in pairs), **settings)
+            wholes = wholes if primitive.multiple_results else [wholes]
+            results = [(x, _cut(x, length)) for x in wholes]
+            whole, head = results[0] if results else (None, None)
+            if primitive.name in _ELEMENTWISE and head is not whole:
+                settings = settings | (
+                    {"shape": head.shape} if "shape" in settings else {}
+                )
+                results = [(whole, primitive.bind(*(x for _, x in pairs), **settings))]
+        known |= zip(equation.outvars, results, strict=True)
+    return list(map(read, jaxpr.outvars))
+
+
+def _cut(x: Any, length: int) -> Any:
+    shape = getattr(x, "shape", ())
+    return x[(slice(length),) * len(shape)] if max(shape, default=0) > length else x
