@@ -94,7 +94,8 @@ def _add_likelihoods(
     with contextlib.suppress(Stop):
         at_mean = target.evaluate(theta.mean(0, keepdims=True), resolution)
         attrs["log_likelihood_at_mean"] = float(at_mean[0, 1])
-        top = summit(target, resolution, theta[best], False, _TOP_STEPS, _TOP_TOLERANCE)
+        start = theta.mean(0) if at_mean[0, 1] > of_draws[best] else theta[best]
+        top = summit(target, resolution, start, False, _TOP_STEPS, _TOP_TOLERANCE)
         attrs["max_log_likelihood"] = max(top[1], attrs["max_log_likelihood"])
         attrs["failed_share"] = target.failed_share(resolution)
 

@@ -131,7 +131,7 @@ class Surface(NamedTuple):
 
 def climb(
     surface: Surface,
-    starts: np.ndarray,
+    starts: np.ndarray | Peaks,
     steps: int,
     tolerance: float,
     behind: float = np.inf,
@@ -141,18 +141,18 @@ def climb(
 
     Args:
         surface: What to climb.
-        starts: `(n, d)`. Those where the density is zero are left out.
+        starts: `(n, d)`, or the surface there. Those of zero density are left out.
         steps: The most that any climber takes.
         tolerance: It has settled once no more than this is left to gain.
         behind: It is left where it stands once it cannot come within this of the best.
         known: Peaks of the same surface. They are among the result, and climbers that
             reach one stop there.
     """
-    fresh = surface.at(starts)
+    fresh = starts if isinstance(starts, Peaks) else surface.at(starts)
     fresh = fresh[np.isfinite(fresh.height)]
     peaks = fresh if known is None else known + fresh
     climbing = np.arange(len(peaks)) >= len(peaks) - len(fresh)
-    radius = np.full(len(peaks), np.sqrt(starts.shape[1]) / 2)
+    radius = np.full(len(peaks), np.sqrt(len(surface.scale)) / 2)
     gains = np.full((len(peaks), 2), np.inf)
     for step in range(steps + 1 if len(peaks) else 0):
         rows = peaks.distinct()

@@ -32,6 +32,7 @@ class Search(Value, tag="search"):
         given: Points that it must climb from.
         reserve: Points that wait to be scored on all the data.
         peaks: Those of the last stage.
+        ahead: The best of those on this stage's terms, if that is known already.
         stride: By how many terms the record last grew.
         repeats: How many stages have seen these terms already.
         trail: `(terms, height of the best peak)` at earlier stages of this pass.
@@ -55,6 +56,7 @@ class Search(Value, tag="search"):
     idle: int = 0
     ceiling: float = np.nan
     local: bool = False
+    ahead: Peaks | None = None
 
 
 class Modes(Value, tag="modes"):
@@ -122,13 +124,16 @@ def beyond_floats(peaks: Peaks) -> bool:
 
 def _carry(target: Target, state: Search) -> Search:
     """Climb from the last stage's peaks, at a resolution that is good enough for now."""
-    theta = [
-        state.given,
-        _no_points(target) if state.peaks is None else state.peaks.theta,
-    ]
+    theta = [state.given]
+    if state.peaks is not None:
+        theta.append(state.peaks.theta[state.ahead is not None :])
     if state.terms == target.length:
         theta.append(_revived(target, state))
-    peaks = _climb(target, state, np.concatenate(theta))
+    points = np.concatenate(theta)
+    if state.ahead is not None:
+        surface = posterior(target, state.resolution, state.terms)
+        points = state.ahead + surface.at(points) if len(points) else state.ahead
+    peaks = _climb(target, state, points)
     coarsen = not (state.passes or state.local)
     while peaks:
         finer = good_enough(target, peaks, state.resolution, state.terms, coarsen)
@@ -138,7 +143,7 @@ def _carry(target: Target, state: Search) -> Search:
         peaks = _climb(target, state, peaks.theta)
         if not grew:
             break
-    return _keep(target, state.replace(given=_no_points(target)), peaks, carried=True)
+    return _keep(target, state.replace(given=_no_points(target), ahead=None), peaks, carried=True)
 
 
 def _revived(target: Target, state: Search) -> np.ndarray:
@@ -160,7 +165,7 @@ def _explore(target: Target, state: Search, rng: Rng) -> tuple[Search, bool]:
     count = _start_count(target, state)
     theta = starts(target, surface, known, count, rng) if count else _no_points(target)
     if known is not None and state.terms == target.length:
-        more = needles(surface, known, math.ceil(_effort(target)), rng)
+        more = needles(surface, known, math.ceil(_effort(target) / 2), rng)
         theta = np.concatenate([theta, more])
     peaks = _climb(target, state, theta, known)
     if peaks is None:
@@ -190,7 +195,7 @@ def _start_count(target: Target, state: Search) -> int:
 
 
 def _climb(
-    target: Target, state: Search, theta: np.ndarray, known: Peaks | None = None
+    target: Target, state: Search, theta: np.ndarray | Peaks, known: Peaks | None = None
 ) -> Peaks | None:
     if not len(theta):
         return known
@@ -221,21 +226,20 @@ def _lengthen(target: Target, state: Search, peaks: Peaks, rng: Rng) -> Search:
     growth = rng.uniform(1.4, POLICY.growth) if state.passes else POLICY.growth
     stride = max(1, int(min((growth - 1) * state.terms, 16 * state.stride)))
     stride = min(stride, target.length - state.terms)
+    ahead = None
     while stride > max(1, min(state.terms, POLICY.short) // 2, state.terms // 100):
-        if _within_reach(
-            posterior(target, state.resolution, state.terms + stride), peaks[:1]
-        ):
+        surface = posterior(target, state.resolution, state.terms + stride)
+        if _within_reach(surface, peaks[:1], ahead := surface.at(peaks.theta[:1])):
             break
-        stride //= 2
+        stride, ahead = stride // 2, None
     trail = (*state.trail, (state.terms, float(peaks.height[0])))
     return state.replace(
-        terms=state.terms + stride, stride=stride, repeats=0, trail=trail
+        terms=state.terms + stride, stride=stride, repeats=0, trail=trail, ahead=ahead
     )
 
 
-def _within_reach(surface: Surface, peak: Peaks) -> bool:
+def _within_reach(surface: Surface, peak: Peaks, ahead: Peaks) -> bool:
     """Whether the surface is little sharper, or still quadratic, about a past peak."""
-    ahead = surface.at(peak.theta)
     if not np.isfinite(ahead.height[0]):
         return False
     growth = np.linalg.norm(peak.factors[0].T @ ahead.precision[0] @ peak.factors[0], 2)

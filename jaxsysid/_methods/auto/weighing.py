@@ -107,8 +107,8 @@ def _by_gaussians(
     proposal = [(1 - sum(share for share, _ in prior), gaussians), *prior]
     found = evidence.draw(rng, density, proposal, POLICY.trial)
     info = {"efficiency": found.efficiency, "progress": 0.8}
-    if found.efficiency > POLICY.adaptable:
-        state, moved = _resolved(target, state, found.draws(rng, 1, POLICY.trial)[0])
+    if (rough := found.truncated).efficiency > POLICY.adaptable:
+        state, moved = _resolved(target, state, rough.draws(rng, 1, POLICY.trial)[0])
         if moved:
             return state, info
     if found.efficiency > POLICY.efficient:
@@ -118,13 +118,12 @@ def _by_gaussians(
         return higher, info
     if found.reliable and found.effective_size >= wanted:
         return _outcome(target, state, found, rng, shape), info
-    if found.efficiency > POLICY.adaptable:
+    if (rough := found.truncated).efficiency > POLICY.adaptable:
         size = smc.population_size(target.dimension, 16)
-        found = evidence.extend(
-            rng, density, proposal, found, size, size / POLICY.adaptable
-        )
-    if found.efficiency > POLICY.adaptable:
-        particles = found.draws(rng, 1, 2 * int(found.effective_size))[0]
+        most = size / POLICY.adaptable
+        rough = evidence.extend(rng, density, proposal, rough, size, most).truncated
+    if rough.efficiency > POLICY.adaptable:
+        particles = rough.draws(rng, 1, 2 * int(rough.effective_size))[0]
         most = int(wanted / POLICY.adaptable / 2)
         defence = _defence(target, state)
         found, _ = evidence.estimate(rng, density, particles, wanted, defence, most)

@@ -77,6 +77,13 @@ class Estimate(NamedTuple):
         return self.effective_size / len(self.theta)
 
     @property
+    def truncated(self) -> "Estimate":
+        """With no weight above sqrt(n) times the mean (Ionides, 2008). That is biased,
+        but a lone outlier no longer hides what the other draws can teach a proposal."""
+        most = self.log_evidence + np.log(len(self.theta)) / 2
+        return self._replace(log_weights=np.minimum(self.log_weights, most))
+
+    @property
     def standard_error(self) -> float:
         excess = 1 / max(self.effective_size, 1) - 1 / len(self.theta)
         return float(np.sqrt(max(excess, 0)))
