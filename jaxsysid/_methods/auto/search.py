@@ -143,7 +143,9 @@ def _carry(target: Target, state: Search) -> Search:
         peaks = _climb(target, state, peaks.theta)
         if not grew:
             break
-    return _keep(target, state.replace(given=_no_points(target), ahead=None), peaks, carried=True)
+    return _keep(
+        target, state.replace(given=_no_points(target), ahead=None), peaks, carried=True
+    )
 
 
 def _revived(target: Target, state: Search) -> np.ndarray:
