@@ -1,6 +1,6 @@
 """Take each heuristic out of the default method, and find a problem that needs it.
 
-JAXSYSID_DATA=folder python benchmarks/ablation.py [HEURISTIC ...]
+JAXSYSID_DATA=folder python benchmarks/ablation.py [search | weighing | HEURISTIC ...]
 
 A problem needs one if, without it, a fit goes wrong or takes twice the simulations. Fits
 are judged by the exact answer where there is one, and else by those of the whole method.
@@ -56,7 +56,7 @@ def no_artefact_check():
 
 
 candidates, good_enough, revived = starts._candidates, search.good_enough, search._revived
-HEURISTICS = {
+SEARCH = {
     "shorter strides": policy(sharpening=1e150),
     "screening of starts": policy(screened=1),
     "starts about peaks": replaced(
@@ -77,6 +77,8 @@ HEURISTICS = {
         search, "good_enough", lambda *given: good_enough(*given[:-1], False)
     ),
     "artefacts": no_artefact_check,
+}
+WEIGHING = {
     "own units": replaced(weighing, "_CURVED", (0, 0)),
     "higher peaks": replaced(weighing, "_with_higher_peak", lambda *_, **__: None),
     "defence": policy(defence=1e-9),
@@ -88,6 +90,9 @@ HEURISTICS = {
     "missed particles": policy(missed=np.inf),
     "retries": policy(retries=0),
 }
+HEURISTICS = SEARCH | WEIGHING
+# These are weighed from the prior, so a search changes their cost only by chance.
+FUNNELS = ["funnel", "pooled"]
 
 
 class Found(Exception):
@@ -108,12 +113,14 @@ def problems():
     """The name, the model with its arguments, the seeds, and any exact answer."""
     yield "first order", (worker.model, worker.RECORD), 8, None
     for name, make in HARD.items():
-        case = make()
-        yield name, (case.model,), 3, case
+        if name not in FUNNELS:
+            yield name, ((case := make()).model,), 2, case
     yield "cubic_quintic", (cubic_quintic, cubic_quintic_record()), 10, None
     for seed in range(1000, 1030):
         oscillator = random_oscillator(seed)
         yield f"random {seed}", (oscillator.model, oscillator.record(seed)), 1, None
+    for name in FUNNELS:
+        yield name, ((case := HARD[name]()).model,), 2, case
     for name in RIGS:
         try:
             measured.SETS[name](
@@ -146,11 +153,12 @@ def why_needed(without, arguments, wholes, case):
 def main(names):
     rows = []
     for problem, arguments, seeds, case in problems():
-        if not names:
-            break
+        tried = [name for name in names if name in WEIGHING or problem not in FUNNELS]
+        if not tried:
+            continue
         wholes = [jsi.fit(*arguments, seed=seed) for seed in range(seeds)]
         print(problem, [whole.attrs["simulations"] for whole in wholes], flush=True)
-        for name in list(names):
+        for name in tried:
             if why := why_needed(HEURISTICS[name], arguments, wholes, case):
                 rows.append({"heuristic": name, "needed by": problem, "without it": why})
                 print(*rows[-1].values(), sep="; ", flush=True)
@@ -162,4 +170,6 @@ def main(names):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", jsi.ConvergenceWarning)
     warnings.simplefilter("ignore", jsi.MisfitWarning)
-    main(sys.argv[1:] or list(HEURISTICS))
+    groups = {"search": SEARCH, "weighing": WEIGHING}
+    chosen = [name for x in sys.argv[1:] for name in groups.get(x, [x])]
+    main(chosen or list(HEURISTICS))

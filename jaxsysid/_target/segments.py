@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
@@ -45,16 +44,10 @@ def sums_between(terms: Array, edges: Array) -> Array:
         return jnp.zeros(0)
     if not hardware.on_accelerator():
         return _running_sums(terms, edges)
-    return (
-        _masked_sums(terms, edges)
-        if len(edges) <= SEGMENTS + 1
-        else _scattered(terms, edges)
-    )
-
-
-def _scattered(terms: Array, edges: Array) -> Array:
-    segments = jnp.searchsorted(edges, jnp.arange(len(terms)), side="right") - 1
-    return jax.ops.segment_sum(terms, segments, len(edges) - 1, indices_are_sorted=True)
+    if len(edges) <= SEGMENTS + 1:
+        return _masked_sums(terms, edges)
+    # A mask for each of many stretches would cost too much.
+    return jnp.diff(jnp.append(0, terms.cumsum())[edges])
 
 
 def _masked_sums(terms: Array, edges: Array) -> Array:
