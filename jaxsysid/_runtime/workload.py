@@ -5,7 +5,7 @@ same rounding. The rates are those that `benchmarks/gpu.py` measures, to a facto
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax.extend import core
@@ -48,6 +48,7 @@ def workload(jaxpr: core.Jaxpr) -> Workload:
 
 def _counts(jaxpr: core.Jaxpr, inside: bool) -> np.ndarray:
     total = np.zeros(3)
+    equation: Any
     for equation in jaxpr.eqns:
         name, settings = equation.primitive.name, equation.params
         if parts := list(core.jaxprs_in_params(settings)):

@@ -46,12 +46,11 @@ def _run(jaxpr: core.Jaxpr, inputs: Sequence[tuple[Any, Any]], length: int) -> l
             wholes = primitive.bind(*(whole for whole, _ in pairs), **settings)
             wholes = wholes if primitive.multiple_results else [wholes]
             results = [(x, _cut(x, length)) for x in wholes]
-            whole, head = results[0] if results else (None, None)
-            if primitive.name in _ELEMENTWISE and head is not whole:
-                settings = settings | (
-                    {"shape": head.shape} if "shape" in settings else {}
-                )
-                results = [(whole, primitive.bind(*(x for _, x in pairs), **settings))]
+            if primitive.name in _ELEMENTWISE and results[0][1] is not wholes[0]:
+                if "shape" in settings:
+                    settings = settings | {"shape": results[0][1].shape}
+                head = primitive.bind(*(head for _, head in pairs), **settings)
+                results = [(wholes[0], head)]
         known |= zip(equation.outvars, results, strict=True)
     return list(map(read, jaxpr.outvars))
 

@@ -69,10 +69,12 @@ def run(jaxpr: core.Jaxpr, inputs: Sequence[Grid]) -> list[Grid]:
     flags: dict[core.Var, Grid] = {}
 
     def read(atom: Any) -> Grid:
+        kind = atom.aval
         if isinstance(atom, core.Literal):
-            return np.asarray(atom.val, atom.aval.dtype)
+            return np.asarray(atom.val, kind.dtype)
         return known[atom]
 
+    equation: Any
     for equation in jaxpr.eqns:
         if equation.effects or not all(map(fits, equation.outvars)):
             raise Unsupported(equation.primitive.name)
@@ -147,7 +149,7 @@ def _rearranged(
     given = [operands[n] for n in data]
     entries, ends = flat(given), np.cumsum([x.size for x in given])
 
-    def of_entries(values: Array) -> Array:
+    def of_entries(values: Any) -> Array:
         parts = dict(zip(data, jnp.split(values, ends), strict=False))
         results = _bind(
             equation,
@@ -185,7 +187,7 @@ def _reduced(operation: Callable[..., Array], grid: Grid, axes: Sequence[int]) -
     return functools.reduce(lambda *pair: _each(operation, pair), parts).reshape(kept)
 
 
-def _product(equation: core.JaxprEqn, operands: list[Grid]) -> list[Grid]:
+def _product(equation: Any, operands: list[Grid]) -> list[Grid]:
     summed, batched = equation.params["dimension_numbers"]
     (result,) = equation.outvars
 
