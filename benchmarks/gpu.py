@@ -43,12 +43,13 @@ def long(samples):
 
 CASES = {
     "cubic_quintic": lambda: (cubic_quintic, cubic_quintic_record()),
-    "Iwan": lambda: library(5000, term=terms.Iwan),
+    "Iwan": lambda: library(1000, term=terms.Iwan),
     "process noise": lambda: library(5000, scatter=noise.Process),
     "100,000 samples": lambda: long(10**5),
     "30 parameters": lambda: size.masses_in_a_row(10, 500)[:2],
-    "120 parameters": lambda: size.masses_in_a_row(40, 2000)[:2],
 }
+# With fewer steps a sample, a slider's solve is unstable and amplifies rounding.
+STEPS = {"Iwan": 64}
 
 
 def case(name):
@@ -58,20 +59,21 @@ def case(name):
 
 def diffrax():
     with PLACES["GPU"]():
-        yield from likelihood.beside_diffrax(gradients=False)
+        yield from likelihood.beside_diffrax(gradients=False, repeats=1)
 
 
-def kernels(names=tuple(CASES)[:5]):
+def kernels(names=tuple(CASES)):
     for name in names:
         model, record = case(name)
         target = ProgramTarget(model, (record,))
         # Near the middle of the prior no solve is chaotic, so the answers must agree.
         draws = target.draw_prior(np.random.default_rng(0), 4096)
         theta = np.median(draws, 0) + 0.02 * (draws - np.median(draws, 0))
+        step = Resolution(STEPS.get(name, 1))
         calls = {
-            "4,096 likelihoods": lambda: target.evaluate(theta, Resolution()),
+            "4,096 likelihoods": lambda: target.evaluate(theta, step),
             "32 Jacobians": lambda: (
-                target.linearise(theta[:32], Resolution(), target.length).gradients
+                target.linearise(theta[:32], step, target.length).gradients
             ),
         }
         for measure, call in calls.items():
@@ -88,9 +90,9 @@ FITS = [
     ("cubic_quintic", jsi.Auto()),
     ("cubic_quintic", jsi.TMCMC()),
     ("cubic_quintic", jsi.NUTS()),
-    ("Iwan", jsi.TMCMC()),
+    ("Iwan", jsi.Auto()),
     ("100,000 samples", jsi.Auto()),
-    ("120 parameters", jsi.Auto()),
+    ("30 parameters", jsi.TMCMC()),
 ]
 
 

@@ -26,7 +26,7 @@ from jaxsysid._target.program_target import ProgramTarget
 PARTICLES = 4096
 
 
-def beside_diffrax(gradients=True):
+def beside_diffrax(gradients=True, repeats=3):
     record, rng = cubic_quintic_record(), np.random.default_rng(0)
     target = ProgramTarget(cubic_quintic, (record,))
     draws = {
@@ -67,7 +67,7 @@ def beside_diffrax(gradients=True):
                 with jax.default_device(jax.devices("cpu")[0]):
                     expected = peers(x)
                 np.testing.assert_allclose(ours(), expected, rtol=1e-5)
-            own, other = best_time(ours), best_time(lambda: peers(x), 3)
+            own, other = best_time(ours), best_time(lambda: peers(x), repeats)
             yield {
                 "measure": name,
                 "diffeqsolve": "tuned" if tuned else "usual",

@@ -48,6 +48,7 @@ class Oscillator:
 
         return jsi.simulate(field, record, self.x0, self.measured, substeps=substeps)
 
+    @jax.default_device("cpu")
     def record(self, seed=0):
         rng = np.random.default_rng(seed)
         u = rng.normal(0, self.force, self.samples)
@@ -72,6 +73,7 @@ class Oscillator:
         return reference(self.model, (record, FINE), truth, draws)
 
 
+@jax.default_device("cpu")
 def reference(model, args, start, draws):
     """The evidence, means and standard deviations of the mode nearest to `start`."""
     names = list(start)

@@ -12,7 +12,7 @@ from jax.extend import core
 
 # Operations a second: of one core along its vectors, of an accelerator's many threads
 # together, and of one of those threads.
-_CORE_RATE, _ACCELERATOR_RATE, _THREAD_RATE = 2e10, 1e12, 3e8
+_CORE_RATE, _ACCELERATOR_RATE, _THREAD_RATE = 2e10, 1e12, 7e8
 # Seconds for each operation that XLA launches, of which it fuses several into one.
 _LAUNCH = 1e-6
 # These take a polynomial's worth of operations.
@@ -34,8 +34,8 @@ class Workload(NamedTuple):
     launches: float
     serial: float
 
-    def on_host(self, cores: int) -> float:
-        return self.entries / _CORE_RATE / cores
+    def on_core(self) -> float:
+        return self.entries / _CORE_RATE
 
     def on_accelerator(self) -> float:
         waiting = self.launches * _LAUNCH + self.serial / _THREAD_RATE

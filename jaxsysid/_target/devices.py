@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -24,10 +24,14 @@ _ROWS_PER_CALL = 1024
 # Rows in a batch, and the numbers that a batch may hold. On a CPU 128 rows fill the
 # vector units and stay in cache; an accelerator wants all the rows that fit.
 _CPU_BATCH, _CPU_NUMBERS = 128, 2**20
-_ACCELERATOR_BATCH, _ACCELERATOR_NUMBERS = 4096, 2**27
+_ACCELERATOR_BATCH = 4096
+# Of its memory, for each number of a row's width: several arrays, and as much to spare.
+_ACCELERATOR_BYTES = 128
+# What is assumed of one whose allocator does not tell.
+_LEAST_MEMORY = 2**33
 _MOST_NUMBERS = 2**24
 # Seconds that an accelerator must save in a call: a hundred such repay its compilation.
-_WORTH_MOVING = 0.01
+_WORTH_MOVING = 0.02
 _THOROUGH = {"xla_cpu_prefer_vector_width": 512}
 _HASTY = {"xla_backend_optimization_level": 0}
 
@@ -85,7 +89,6 @@ class Rows:
         self._shared, self._width, self._wide_output = shared, max(width, 1), wide_output
         self._singly, self._columns, self._few = singly, columns, few
         self._movable = not brief
-        self._workloads: dict[Mesh, Workload] = {}
 
     def __call__(
         self, rows: np.ndarray, setting: PyTree = None, steps: int = 1
@@ -140,15 +143,15 @@ class Rows:
         def load(station: _Station) -> tuple[int, Workload]:
             """How many batches each device runs, and the work of one."""
             mesh, shared, batch, _ = station
-            if mesh not in self._workloads:
-                example = np.resize(rows, (batch // mesh.size, rows.shape[-1]))
-                with hardware.on(mesh.devices.flat):
-                    trace = jax.make_jaxpr(partial(_over_batch, self._job))
-                    self._workloads[mesh] = workload(trace(shared, setting, example))
-            return steps * -(-len(rows) // batch), self._workloads[mesh]
+            example = np.empty((batch // mesh.size, rows.shape[-1]), rows.dtype)
+            leaves, structure = jax.tree.flatten((shared, setting, example))
+            kinds = tuple(jax.typeof(x) for x in leaves)
+            shapes = tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in kinds)
+            work = _workload(self._job, mesh, structure, shapes)
+            return steps * -(-len(rows) // batch), work
 
         count, work = load(self._host)
-        saving = count * work.on_host(1)
+        saving = count * work.on_core()
         if saving < _WORTH_MOVING:
             return False
         count, work = load(self._accelerator)
@@ -172,8 +175,14 @@ class Rows:
 
     @cached_property
     def _accelerator(self) -> _Station:
-        lanes = min(_ACCELERATOR_BATCH, _ACCELERATOR_NUMBERS // self._width)
-        return self._station(hardware.accelerators(), lanes)
+        devices = hardware.accelerators()
+        memory = hardware.first_local(devices).memory_stats()
+        room = (
+            (memory or {}).get("bytes_limit", _LEAST_MEMORY)
+            // _ACCELERATOR_BYTES
+            // self._width
+        )
+        return self._station(devices, min(_ACCELERATOR_BATCH, room))
 
     def _station(self, devices: tuple[Any, ...], lanes: int) -> _Station:
         """Each device takes as many rows as fill these lanes, to a power of two."""
@@ -197,6 +206,13 @@ def _over_batch(job: _Job, shared: PyTree, setting: PyTree, rows: Array) -> PyTr
     if job.singly:
         return jax.tree.map(lambda x: x[None], function(rows[0]))
     return over_threads(function)(rows)
+
+
+@lru_cache(compilation.KERNELS_IN_MEMORY)
+def _workload(job: _Job, mesh: Mesh, structure: Any, shapes: tuple[Any, ...]) -> Workload:
+    trace = jax.make_jaxpr(partial(_over_batch, job))
+    with hardware.on(mesh.devices.flat):
+        return workload(trace(*jax.tree.unflatten(structure, shapes)))
 
 
 @cache

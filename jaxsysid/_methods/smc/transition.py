@@ -84,11 +84,11 @@ def decide(
     first, before, after = white.reshape(path.shape).swapaxes(0, 1)
     ranks = [x.scores[watched].argsort(-1).argsort(-1)[..., None] for x in (start, moved)]
     jump = np.minimum(((after - before) ** 2).mean(-1) / 2, 1).mean()
-    memory = np.maximum(_correlation(first, after), _correlation(*ranks))
+    memory = max(_correlation(first, after), _correlation(*ranks))
     return moved, Report(accept[watched].mean(), jump, memory)
 
 
-def _correlation(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+def _correlation(start: np.ndarray, end: np.ndarray) -> float:
     """The largest over the coordinates, each pooled over the populations."""
     start, end = (x - x.mean(1, keepdims=True) for x in (start, end))
     shared, first, second = (
