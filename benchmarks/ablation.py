@@ -132,7 +132,7 @@ def problems():
 
 def why_needed(without, arguments, wholes, case):
     spent = sum(whole.attrs["simulations"] for whole in wholes)
-    left = DEARER * spent
+    left, counts = DEARER * spent, {whole.attrs["modes"] for whole in wholes}
     for seed, whole in enumerate(wholes):
         with without():
             method = jsi.Auto(max(left, 1), MOST_SECONDS)
@@ -145,6 +145,8 @@ def why_needed(without, arguments, wholes, case):
             return "does not converge"
         if case and case.solved_by(whole) and not case.solved_by(fit):
             return f"errors of {', '.join(f'{x:.2g}' for x in case.errors(fit).values())}"
+        if counts == {1} and len(wholes) > 2 and fit.attrs["modes"] > 1:
+            return f"{fit.attrs['modes']} modes"
         if abs(gap) > EVIDENCE_GAP:
             return f"evidence off by {gap:.3g}"
     return None

@@ -70,10 +70,8 @@ class Tuning(Value, tag="tuning"):
 
     @property
     def stalled(self) -> bool:
-        """Whether the last call ran out of moves, or left a bend that it fits poorly."""
-        return self.needed >= self.most_moves or (
-            self.bent and self.independent < _GOOD_ENOUGH
-        )
+        """Whether the last call ran out of moves."""
+        return self.needed >= self.most_moves
 
     @property
     def simple(self) -> bool:
