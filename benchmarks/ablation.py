@@ -2,13 +2,14 @@
 
 JAXSYSID_DATA=folder python benchmarks/ablation.py [search | weighing | HEURISTIC ...]
 
-A problem needs one if, without it, a fit goes wrong or takes twice the simulations. Fits
-are judged by the exact answer where there is one, and else by those of the whole method.
+A problem needs one if, without it, a fit goes wrong or takes twice the simulations or time.
+Fits are judged by the exact answer if there is one, and else by the whole method.
 """
 
 import contextlib
 import os
 import sys
+import time
 import warnings
 from pathlib import Path
 from unittest.mock import patch
@@ -31,7 +32,7 @@ from jaxsysid._methods.auto.policy import POLICY
 from jaxsysid._methods.smc import evidence, kernels
 from jaxsysid._numerics import gauss_newton
 
-DEARER, EVIDENCE_GAP, MOST_SECONDS = 2, 0.5, 60
+DEARER, EVIDENCE_GAP, LEEWAY_SECONDS = 2, 0.5, 5
 RIGS = ["mr_damper", "tanks", "pendulum", "sticking_frame", "friction_frame", "column"]
 
 
@@ -111,7 +112,7 @@ class Collector(Study):
 
 def problems():
     """The name, the model with its arguments, the seeds, and any exact answer."""
-    yield "first order", (worker.model, worker.RECORD), 8, None
+    yield "first order", (worker.model, worker.RECORD), 40, None
     for name, make in HARD.items():
         if name not in FUNNELS:
             yield name, ((case := make()).model,), 2, case
@@ -130,17 +131,22 @@ def problems():
             yield name, found.args, 2, None
 
 
-def why_needed(without, arguments, wholes, case):
+def timed_fit(arguments, seed):
+    start = time.perf_counter()
+    return jsi.fit(*arguments, seed=seed), time.perf_counter() - start
+
+
+def why_needed(without, arguments, wholes, seconds, case):
     spent = sum(whole.attrs["simulations"] for whole in wholes)
     left, counts = DEARER * spent, {whole.attrs["modes"] for whole in wholes}
     for seed, whole in enumerate(wholes):
         with without():
-            method = jsi.Auto(max(left, 1), MOST_SECONDS)
+            method = jsi.Auto(max(left, 1), DEARER * max(seconds) + LEEWAY_SECONDS)
             fit = jsi.fit(*arguments, method=method, seed=seed)
         left -= fit.attrs["simulations"]
         gap = fit.attrs["log_evidence"] - whole.attrs["log_evidence"]
         if "used up" in fit.attrs["failure"]:
-            return "dearer"
+            return fit.attrs["failure"]
         if not fit.attrs["converged"]:
             return "does not converge"
         if case and case.solved_by(whole) and not case.solved_by(fit):
@@ -158,10 +164,12 @@ def main(names):
         tried = [name for name in names if name in WEIGHING or problem not in FUNNELS]
         if not tried:
             continue
-        wholes = [jsi.fit(*arguments, seed=seed) for seed in range(seeds)]
+        wholes, seconds = zip(
+            *(timed_fit(arguments, s) for s in range(seeds)), strict=True
+        )
         print(problem, [whole.attrs["simulations"] for whole in wholes], flush=True)
         for name in tried:
-            if why := why_needed(HEURISTICS[name], arguments, wholes, case):
+            if why := why_needed(HEURISTICS[name], arguments, wholes, seconds, case):
                 rows.append({"heuristic": name, "needed by": problem, "without it": why})
                 print(*rows[-1].values(), sep="; ", flush=True)
                 names.remove(name)
