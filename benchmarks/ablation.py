@@ -2,8 +2,8 @@
 
 JAXSYSID_DATA=folder python benchmarks/ablation.py [search | weighing | HEURISTIC ...]
 
-A problem needs one if, without it, a fit goes wrong or takes twice the simulations or time.
-Fits are judged by the exact answer if there is one, and else by the whole method.
+A problem needs one if, without it, a fit goes wrong, or takes twice the simulations or
+time. Fits are judged by the exact answer if there is one, and else by the whole method.
 """
 
 import contextlib
