@@ -7,14 +7,17 @@ import contextlib
 
 import jax
 import numpy as np
+import numpyro
 import pytest
 import worker
 from jax.experimental.pallas import mosaic_gpu
+from numpyro.distributions import Normal
 from problems import CUBIC_QUINTIC, cubic_quintic, cubic_quintic_record
 
 import jaxsysid as jsi
 from jaxsysid._dynamics.control import Resolution
 from jaxsysid._runtime import hardware
+from jaxsysid._runtime.gpu import elementary
 from jaxsysid._runtime.workload import workload
 from jaxsysid._target import devices
 from jaxsysid._target.program_target import ProgramTarget
@@ -79,6 +82,16 @@ def test_a_workload_counts_every_turn_of_a_loop():
     assert found == (50 * (7 + 7 * 7), 50 * 2, 0)
 
 
+def test_an_accelerator_that_would_go_step_by_step_gets_no_work(monkeypatch):
+    cpu = jax.devices("cpu")[0]
+    monkeypatch.setattr(hardware, "accelerators", lambda: (cpu,))
+    target = ProgramTarget(cubic_quintic, (cubic_quintic_record(),))
+    target.evaluate(np.zeros((1, 6)), Resolution())
+    (rows,) = target._kernels.values()
+    crowd, setting = np.zeros((2**16, 6)), np.ones(12, int)
+    assert not rows._accelerated(crowd, setting, 1)
+
+
 @needs_gpu
 def test_only_crowds_go_to_the_gpu(platforms):
     target = ProgramTarget(cubic_quintic, (cubic_quintic_record(),))
@@ -93,8 +106,6 @@ def test_only_crowds_go_to_the_gpu(platforms):
 
 @needs_gpu
 def test_the_host_does_what_the_gpu_cannot(platforms, monkeypatch):
-    from jaxsysid._runtime.gpu import elementary
-
     def swing(shared, setting, row):
         return jax.lax.scan(lambda x, _: (jax.lax.cbrt(x), None), row[0], length=999)[0]
 
@@ -118,9 +129,6 @@ def test_a_fit_that_is_held_to_the_gpu_is_right(method):
 @needs_gpu
 @pytest.mark.parametrize("method", [jsi.Auto(), jsi.Laplace()], ids=["Auto", "Laplace"])
 def test_data_that_the_user_keeps_on_the_gpu(method):
-    import numpyro
-    from numpyro.distributions import Normal
-
     def model(y):
         numpyro.sample("y", Normal(numpyro.sample("mean", Normal()), 1), obs=y)
 

@@ -1,4 +1,4 @@
-"""Loops as GPU kernels. Without a GPU, their scalar form runs, and they are lowered."""
+"""Loops as GPU kernels. Without a GPU they are lowered, and run in JAX's interpreter."""
 
 import jax
 import jax.numpy as jnp
@@ -71,3 +71,18 @@ def test_a_kernel_computes_what_xla_does(name):
         expected = jax.jit(jax.vmap(loop))(x)
     for pair in zip(*map(jax.tree.leaves, (launched(kernel, x), expected)), strict=True):
         np.testing.assert_allclose(*pair, rtol=1e-12, atol=1e-300, strict=True)
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda x, y: jnp.interp(x + y, MATRIX[:, 0], MATRIX[:, 1]),
+        lambda x, y: lax.while_loop(lambda z: z < x, lambda z: z + 1, 0.0),
+    ],
+    ids=["a table", "a loop of its own length"],
+)
+def test_what_a_thread_cannot_do_is_left_to_xla(operation):
+    loop, x = in_a_loop(operation), np.array([0.5, 2.5])
+    unfused = jax.vmap(fusion.fused(loop))
+    assert kernels_in(unfused, x) == 0
+    np.testing.assert_array_equal(jax.jit(unfused)(x)[1], jax.jit(jax.vmap(loop))(x)[1])
