@@ -47,6 +47,7 @@ class Policy:
             holds no mass that 2,000 draws could show.
         trial: Draws that judge a proposal. Their efficiency is good to about a fifth.
         efficient: At this efficiency Gaussians cost less than fitting anything better.
+            A mixture that was fitted to their draws is trusted only if it reaches it.
         adaptable: At this one their draws can still teach a mixture; below it, SMC must.
         core: The last stage spends its effort again on draws about the peaks, shrunk by
             up to this much. They find a needle that stands on top of a broad peak.

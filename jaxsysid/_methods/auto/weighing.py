@@ -124,12 +124,14 @@ def _by_gaussians(
         rough = evidence.extend(rng, density, proposal, rough, size, most).truncated
     if rough.efficiency > POLICY.adaptable:
         particles = rough.draws(rng, 1, 2 * int(rough.effective_size))[0]
-        most = int(wanted / POLICY.adaptable / 2)
         defence = _defence(target, state)
+        least = POLICY.efficient * (1 - sum(share for share, _ in defence))
+        most = int(wanted / least)
         found, _ = evidence.estimate(rng, density, particles, wanted, defence, most)
         if higher := _with_higher_peak(target, state, found):
             return higher, info
-        if found.reliable and found.effective_size >= wanted:
+        # A mixture that fits its own draws badly may lack a part that none has reached.
+        if found.reliable and found.effective_size >= wanted and found.efficiency > least:
             return _outcome(target, state, found, rng, shape), info
     return _start_bridge(target, state, rng, shape[0]), info
 
