@@ -297,6 +297,7 @@ def free_port():
         return server.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_two_processes_end_with_a_killed_worker_and_then_resume(tmp_path):
     port = free_port()
     codes = finish(launch(tmp_path, port, 0), launch(tmp_path, port, 1, die_at=5))

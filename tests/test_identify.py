@@ -18,6 +18,7 @@ from jaxsysid._methods.warm_start import WarmStart
         ("quadratic damping", "displacement", "none"),
     ],
 )
+@pytest.mark.slow
 def test_each_kind_of_experiment(kind, measured, excitation):
     record, truth = system(kind, 1, 1200, measured, excitation)
     found = jsi.identify(record, measured, excitation)
@@ -62,6 +63,7 @@ def test_the_script_builds_the_winning_model(faulty, monkeypatch):
     assert names["fit"].attrs["log_evidence_increment"] == pytest.approx(0, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_held_input_is_recognised():
     rng = np.random.default_rng(0)
     u, t = rng.normal(size=800), 0.6 * np.arange(800)
@@ -71,6 +73,7 @@ def test_a_held_input_is_recognised():
 
 
 @pytest.mark.filterwarnings("ignore::jaxsysid.ConvergenceWarning")
+@pytest.mark.slow
 def test_a_second_mode_is_said_first():
     rng = np.random.default_rng(0)
     u, t = rng.normal(size=600), 0.25 * np.arange(600)
@@ -106,6 +109,7 @@ def test_bad_input_is_explained(record, options, message):
         jsi.identify(record, **options)
 
 
+@pytest.mark.slow
 def test_a_hammer_blow_gives_the_mass():
     rng, t = np.random.default_rng(0), np.arange(0, 150, 0.01)
     force = np.exp(-(((t - 20) / 0.4) ** 2) / 2)

@@ -121,6 +121,7 @@ def test_init_replaces_the_pilot_and_the_step_is_still_chosen(method, monkeypatc
     assert_close(fit, oscillator.reference(record, 4096), mean=0.3)
 
 
+@pytest.mark.slow
 def test_a_chain_that_starts_where_the_system_is_unstable_recovers():
     oscillator = OSCILLATORS["blow-ups"]
     record = oscillator.record()

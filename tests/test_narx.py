@@ -146,6 +146,7 @@ def test_with_every_point_inducing_the_evidence_is_a_full_gaussian_process():
     assert evidence == pytest.approx(normal.logpdf(record.y[1:] - centre), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_network_learns_a_saturation():
     rng = np.random.default_rng(3)
     u, y = rng.normal(size=150), np.zeros(150)

@@ -44,6 +44,7 @@ def test_cubic_quintic(seed):
         "centred",
     ],
 )
+@pytest.mark.slow
 def test_oscillators(name):
     oscillator = OSCILLATORS[name]
     record = oscillator.record()
@@ -108,6 +109,7 @@ def test_the_lead_in_of_a_periodic_record_is_chosen():
 
 
 @pytest.mark.filterwarnings("ignore::jaxsysid.MisfitWarning")
+@pytest.mark.slow
 def test_silverbox(published):
     scores = silverbox_scores(published)
     assert scores["k"] == pytest.approx(0.990, rel=0.01)

@@ -36,6 +36,7 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_manuals_code_runs_without_a_warning(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}

@@ -86,7 +86,7 @@ def _store(path: Path, compiled: Any) -> None:
     count = len(compiled.runtime_executable().local_devices())
     with replacing(path) as draft:
         draft.write_bytes(zlib.compress(pickle.dumps((code, count)), 1))
-    entries = [(entry.stat(), entry.path) for entry in os.scandir(path.parent)]
+    entries = [(entry.stat(), entry) for entry in path.parent.iterdir()]
     total = 0
     for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
         total += status.st_size
