@@ -52,7 +52,7 @@ class Policy:
         core: The last stage spends its effort again on draws about the peaks, shrunk by
             up to this much. They find a needle that stands on top of a broad peak.
         defence: The share that the Gaussians keep beside a fitted mixture, so that no
-            mode is lost; and that of a hierarchical prior, which knows its own funnel.
+            mode is lost; and that of the prior, which knows its own funnel and tails.
         effective: The effective size that is wanted, as a share of the draws returned.
         funnel: Times as many under a hierarchical prior, whose neck has uneven weights.
         missed: The share of particles that may lie beyond the reach of a proposal, which

@@ -103,7 +103,7 @@ def _by_gaussians(
     target: Target, state: Weighing, rng: Rng, shape: tuple[int, int], wanted: float
 ) -> tuple[Weighing | Outcome, Info]:
     density, gaussians = _density(target, state), _gaussians(target, state.modes.peaks)
-    prior = _prior_part(target)
+    prior = [(POLICY.defence, _Prior(target))] if target.hierarchical else []
     proposal = [(1 - sum(share for share, _ in prior), gaussians), *prior]
     found = evidence.draw(rng, density, proposal, POLICY.trial)
     info = {"efficiency": found.efficiency, "progress": 0.8}
@@ -183,10 +183,9 @@ def _by_particles(
 def _start_bridge(target: Target, state: Weighing, rng: Rng, replicates: int) -> Weighing:
     shape = replicates, smc.population_size(target.dimension) * 2**state.retries
     resolution, peaks = state.modes.resolution, state.modes.peaks
-    # The prior covers best. Without a solver it is affordable, and a funnel's peak lies
-    # far from its mass.
-    from_prior = target.hierarchical or not target.solves
-    origin = None if from_prior else fallback.cover(target, peaks, resolution, rng)
+    origin = (
+        None if _from_prior(target) else fallback.cover(target, peaks, resolution, rng)
+    )
     bridge = fallback.start(target, origin, resolution, shape, rng)
     return state.replace(bridge=bridge, origin=origin, particles=None)
 
@@ -225,12 +224,17 @@ def _gaussians(target: Target, peaks: Peaks) -> Reparameterised:
     return Reparameterised(own.widened(), coordinates)
 
 
-def _prior_part(target: Target) -> Blend:
-    return [(POLICY.defence, _Prior(target))] if target.hierarchical else []
-
-
 def _defence(target: Target, state: Weighing) -> Blend:
-    return [(POLICY.defence, _gaussians(target, state.modes.peaks)), *_prior_part(target)]
+    """The prior bounds the weights in a tail that a fitted mixture has not reached."""
+    gaussians = _gaussians(target, state.modes.peaks)
+    prior = [(POLICY.defence, _Prior(target))] if _from_prior(target) else []
+    return [(POLICY.defence, gaussians), *prior]
+
+
+def _from_prior(target: Target) -> bool:
+    """The prior covers best. Without a solver its wasted draws are affordable, and a
+    funnel's peak lies far from its mass."""
+    return target.hierarchical or not target.solves
 
 
 def _density(target: Target, state: Weighing) -> LogDensity:
