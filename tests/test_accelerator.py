@@ -89,7 +89,7 @@ def test_an_accelerator_that_would_go_step_by_step_gets_no_work(monkeypatch):
     target.evaluate(np.zeros((1, 6)), Resolution())
     (rows,) = target._kernels.values()
     crowd, setting = np.zeros((2**16, 6)), np.ones(12, int)
-    assert not rows._accelerated(crowd, setting, 1)
+    assert not rows._accelerated(crowd, setting, 1000)
 
 
 @needs_gpu

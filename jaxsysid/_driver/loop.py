@@ -31,7 +31,7 @@ from .progress import Progress
 # The shares of the budgets that are kept back for describing the draws, at most.
 _SPARED_SIMULATIONS, _SPARED_SECONDS = 0.3, 0.1
 # A run that has converged is not thrown away for passing its budget by so little.
-_OVERDRAFT = 1.04
+_OVERDRAFT = 1.02
 # Entries of a step's row that are shown, and are not worth a row of the history.
 _ONLY_SHOWN = {"progress", "attempt"}
 

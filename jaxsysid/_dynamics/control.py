@@ -33,6 +33,11 @@ class Resolution(NamedTuple):
     substeps: Any = 1
     lead_in: Any = 1
 
+    @property
+    def steps(self) -> Any:
+        """Roughly how many are taken for each sample."""
+        return self.substeps * self.lead_in
+
 
 class Horizon(NamedTuple):
     """How much of each record is simulated. Outputs are padded with NaN to full length.

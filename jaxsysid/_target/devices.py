@@ -106,22 +106,24 @@ class Rows:
             *(_as_rows(*call) for call in launched),
         )
 
-    def chunks(self, rows: np.ndarray, setting: PyTree = None) -> Iterator[PyTree]:
+    def chunks(
+        self, rows: np.ndarray, setting: PyTree, steps: int = 1
+    ) -> Iterator[PyTree]:
         """The results for a matrix of rows, a few at a time, to bound the memory."""
-        return (_as_rows(*call) for call in self._launch(rows, setting, 1))
+        return (_as_rows(*call) for call in self._launch(rows, setting, steps))
 
     def _launch(
         self, rows: np.ndarray, setting: PyTree, steps: int
     ) -> Iterator[tuple[PyTree, int]]:
-        if hardware.accelerators() and self._accelerated(rows, setting, steps):
-            calls = self._calls(self._accelerator, rows, setting)
-            try:
+        try:
+            if hardware.accelerators() and self._accelerated(rows, setting, steps):
+                calls = self._calls(self._accelerator, rows, setting)
                 return itertools.chain([next(calls)], calls)
-            # It may lack an operation or the memory, and the host gives the same answer.
-            except (NotImplementedError, jax.errors.JaxRuntimeError):
-                if hardware.chosen_platform():
-                    raise
-                self._movable = False
+        # It may lack an operation or the memory. A fault of the model's own recurs below.
+        except Exception:
+            if hardware.chosen_platform():
+                raise
+            self._movable = False
         return self._calls(self._host, rows, setting)
 
     def _calls(
@@ -176,11 +178,9 @@ class Rows:
     @cached_property
     def _accelerator(self) -> _Station:
         devices = hardware.accelerators()
-        memory = hardware.first_local(devices).memory_stats()
+        memory = hardware.first_local(devices).memory_stats() or {}
         room = (
-            (memory or {}).get("bytes_limit", _LEAST_MEMORY)
-            // _ACCELERATOR_BYTES
-            // self._width
+            memory.get("bytes_limit", _LEAST_MEMORY) // _ACCELERATOR_BYTES // self._width
         )
         return self._station(devices, min(_ACCELERATOR_BATCH, room))
 

@@ -120,7 +120,7 @@ class Forward:
         """
         rows = self._rows[which].copy()
         rows[..., 2:] *= factor  # the first two are the seed
-        return self._kernel(rows, np.array(resolution, np.int64))
+        return self._kernel(rows, np.array(resolution, np.int64), resolution.steps)
 
 
 def _first(values: Any, count: int | None) -> Any:

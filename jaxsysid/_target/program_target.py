@@ -172,8 +172,8 @@ class ProgramTarget:
             self._kernels[reach, few] = Rows(
                 function, shared, self._width_of(reach), few=few
             )
-        steps = math.prod(resolution)
-        values = self._kernels[reach, few](theta, np.array(setting, np.int64), steps)
+        kernel = self._kernels[reach, few]
+        values = kernel(theta, np.array(setting, np.int64), resolution.steps)
         return values[..., : 1 + len(edges)]
 
     def _derivatives(
@@ -194,7 +194,7 @@ class ProgramTarget:
                 columns=self.dimension,
             )
         try:
-            return self._linearisers[plan](theta, setting, math.prod(setting[:2]))
+            return self._linearisers[plan](theta, setting, Resolution(*setting[:2]).steps)
         # A callback has no derivative, and some of diffrax's solvers no forward mode.
         except (TypeError, ValueError, NotImplementedError):
             if not exact:

@@ -1,6 +1,5 @@
 """A program run forwards and compared with its data, for whole populations."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -94,7 +93,7 @@ class Simulator:
         found = self._kernel(
             np.hstack([self.flat(x), seeds]),
             np.array(setting, np.int64),
-            math.prod(resolution),
+            resolution.steps,
         )
         unit = x[:, self.uniform]
         return Simulated(

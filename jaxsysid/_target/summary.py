@@ -22,7 +22,7 @@ from .segments import sums_between
 # site. With the default 2,000 draws that is 66 MB.
 MOST_PER_DRAW = 4096
 # On a longer record the draws differ by far less than the noise, so few give the moments.
-_DRAWS_FOR_LONG_MOMENTS = 128
+_SHARE_FOR_LONG_MOMENTS = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,8 @@ def summarise(
             moments[name] = _accumulate(moments.get(name), weights, *predictions[name])
         done += size
 
-    for values, priors, terms, predictions in kernel.chunks(distinct, setting):
+    chunks = kernel.chunks(distinct, setting, resolution.steps)
+    for values, priors, terms, predictions in chunks:
         if predictions:
             accumulate(predictions)
             terms = {
@@ -105,8 +106,10 @@ def summarise(
         parts.append((values, priors, terms, {n: predictions[n] for n in normal}))
     if blocks and observed:
         kernel = Rows(_predictions(observed), target.staged, target.width, few=True)
-        for predictions in kernel.chunks(distinct[:_DRAWS_FOR_LONG_MOMENTS], setting):
+        some = distinct[: math.ceil(_SHARE_FOR_LONG_MOMENTS * len(distinct))]
+        for predictions in kernel.chunks(some, setting, resolution.steps):
             accumulate(predictions)
+        target.budget.count(len(some))
     target.budget.count(len(distinct) * likelihood)
     values, priors, terms, normals = jax.tree.map(
         lambda *x: np.concatenate(x)[rows], *parts
