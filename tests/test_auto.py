@@ -106,6 +106,7 @@ def test_the_linearisation_of_a_linear_model_is_its_posterior():
     np.testing.assert_allclose(np.linalg.inv(precision).diagonal() ** 0.5, known.sd["w"])
 
 
+@pytest.mark.slow
 def test_a_chaotic_record_is_not_passed_off_as_fitted():
     chaotic = Oscillator(
         duffing,

@@ -112,6 +112,7 @@ def test_numpyro_kernels(kernel):
 
 
 @pytest.mark.parametrize("method", [jsi.Metropolis, jsi.NUTS, jsi.Laplace])
+@pytest.mark.slow
 def test_init_replaces_the_pilot_and_the_step_is_still_chosen(method, monkeypatch):
     monkeypatch.delattr("jaxsysid._methods.pilot.start")
     oscillator = OSCILLATORS["coarse samples"]

@@ -125,6 +125,7 @@ def test_narmax_finds_the_terms_and_the_colour_of_the_noise():
     assert float(posterior["sigma"].mean()) == pytest.approx(SIGMA, rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_gaussian_process_learns_the_nonlinearity():
     model = jsi.GPNARX(TRAIN, ny=2, nu=1, inducing=30, nk=1)
     fit = jsi.fit(model, TRAIN, method=EXACT)

@@ -66,6 +66,7 @@ def test_ar_draws_are_stationary_from_the_first_sample():
     np.testing.assert_allclose(np.cov(draws.T), ar_covariance(5), atol=0.04)
 
 
+@pytest.mark.slow
 def test_the_evidence_picks_the_noise_in_a_program_written_by_hand():
     def program(scatter):
         def model(record):
@@ -131,6 +132,7 @@ def test_the_filter_is_exact_for_a_linear_system_with_two_sensors_and_gaps():
     np.testing.assert_allclose(draws.std(0), np.sqrt(covariance.diagonal()), rtol=0.06)
 
 
+@pytest.mark.slow
 def test_process_noise_is_recovered_from_a_nonlinear_system():
     rng, dt, fine = np.random.default_rng(0), 0.05, 50
     u, z, v, y = rng.normal(0, 5, 400), 0.0, 0.0, []

@@ -138,6 +138,7 @@ def test_what_the_program_derives_is_of_the_new_stretch_alone():
 @pytest.mark.parametrize(
     "scatter", [noise.Process(0.002, 0.3), noise.AR(0.002, pacf=0.9995)]
 )
+@pytest.mark.slow
 def test_a_filter_carries_on_too(scatter):
     whole = measured(shaken(20.0, scatter), SHAKING)
     model = shaken(dist.Uniform(5, 50), scatter)
