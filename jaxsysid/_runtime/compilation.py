@@ -4,12 +4,14 @@
 of record that is fitted.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
 import numpy as np
+from jax._src import config
 from jax._src.interpreters import partial_eval, pxla
 
 from . import disk_cache, hardware
@@ -64,8 +66,16 @@ def _compiled(
     devices = list(spread.mesh.devices.flat) if spread else alone
     shapes = [jax.ShapeDtypeStruct(s, t, sharding=place) for s, t, place in signature]
     # The text of the code is its name on disk, so it must list every argument.
-    with hardware.on(devices):
+    with hardware.on(devices), _partitioner(devices):
         lowered = jax.jit(kernel, keep_unused=True, **options).lower(*shapes)
-    # This cache's entries refer to their own keys, and would keep the code alive.
-    pxla._dce_jaxpr.cache_clear()
-    return disk_cache.compile_once(lowered, compiler_options, devices)
+        # This cache's entries refer to their own keys, and would keep the code alive.
+        pxla._dce_jaxpr.cache_clear()
+        return disk_cache.compile_once(lowered, compiler_options, devices)
+
+
+def _partitioner(devices: list[Any]) -> contextlib.AbstractContextManager[Any]:
+    """Before JAX 0.12, Shardy crashes on some programs that are spread over cores."""
+    cores = len(devices) > 1 and devices[0].platform == "cpu"
+    if cores and jax.__version_info__ < (0, 12):
+        return config.use_shardy_partitioner(False)
+    return contextlib.nullcontext()
