@@ -62,8 +62,8 @@ def diffrax():
         yield from likelihood.beside_diffrax(gradients=False, repeats=1)
 
 
-def kernels(names=tuple(CASES)):
-    for name in names:
+def kernels():
+    for name in CASES:
         model, record = case(name)
         target = ProgramTarget(model, (record,))
         # Near the middle of the prior no solve is chaotic, so the answers must agree.
@@ -96,9 +96,9 @@ FITS = [
 ]
 
 
-def fits(chosen=FITS):
+def fits():
     """The cold time of "chosen" leaves out the host's kernels, which "host" compiled."""
-    for name, method in chosen:
+    for name, method in FITS:
         model, record = case(name)
         row, means = {"model": name, "method": method.name}, []
         for place in ("host", "chosen"):

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend import core
 
+from .._runtime.equations import CALLS, bind
+
 
 class Kind(Enum):
     """How the field responds to a signal."""
@@ -32,7 +34,6 @@ class _Value(NamedTuple):
     degree: float
 
 
-_CALLS = {"jit", "closed_call", "remat2", "custom_jvp_call", "custom_vjp_call"}
 _LINEAR = {
     *("add", "sub", "neg", "copy", "convert_element_type", "broadcast_in_dim"),
     *("reshape", "squeeze", "slice", "concatenate", "stack", "unstack", "reduce_sum"),
@@ -63,7 +64,7 @@ def _run(
     for equation in jaxpr.eqns:
         given = list(map(read, equation.invars))
         operands = [x for x in given if x is not None]
-        if equation.primitive.name in _CALLS:
+        if equation.primitive.name in CALLS:
             (inner,) = core.jaxprs_in_params(equation.params)
             results = _run(inner, inner.consts, given, found)
         elif len(operands) < len(given) or equation.effects:
@@ -77,9 +78,7 @@ def _run(
 
 def _apply(equation: core.JaxprEqn, operands: list[_Value]) -> list[_Value]:
     primitive = equation.primitive
-    settings = primitive.get_bind_params(equation.params)
-    results = primitive.bind(*(x.value for x in operands), **settings)
-    results = results if primitive.multiple_results else [results]
+    results = bind(equation, (x.value for x in operands))
     degrees = [x.degree for x in operands]
     degree = math.inf
     if not any(degrees):

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 from jax.extend import core
 
+from .._runtime.equations import bind
 from .._runtime.gpu.elementary import COMPOSED, NATIVE
 
 _ELEMENTWISE = {*NATIVE, *COMPOSED, "lgamma", "broadcast_in_dim"}
@@ -42,15 +43,12 @@ def _run(jaxpr: core.Jaxpr, inputs: Sequence[tuple[Any, Any]], length: int) -> l
         if primitive.name == "jit":
             results = _run(equation.params["jaxpr"], pairs, length)
         else:
-            settings = primitive.get_bind_params(equation.params)
-            wholes = primitive.bind(*(whole for whole, _ in pairs), **settings)
-            wholes = wholes if primitive.multiple_results else [wholes]
-            results = [(x, _cut(x, length)) for x in wholes]
-            if primitive.name in _ELEMENTWISE and results[0][1] is not wholes[0]:
-                if "shape" in settings:
-                    settings = settings | {"shape": results[0][1].shape}
-                head = primitive.bind(*(head for _, head in pairs), **settings)
-                results = [(wholes[0], head)]
+            wholes = bind(equation, (whole for whole, _ in pairs))
+            cut = [_cut(x, length) for x in wholes]
+            if primitive.name in _ELEMENTWISE and cut[0] is not wholes[0]:
+                changes = {"shape": cut[0].shape} if "shape" in equation.params else {}
+                cut = bind(equation, (head for _, head in pairs), **changes)
+            results = list(zip(wholes, cut, strict=True))
         known |= zip(equation.outvars, results, strict=True)
     return list(map(read, jaxpr.outvars))
 

@@ -17,6 +17,7 @@ from jax import Array, lax
 from jax.experimental.pallas import mosaic_gpu
 from jax.extend import core
 
+from ..equations import CALLS, bind
 from .elementary import COMPOSED, NATIVE, convert
 
 # Either numbers that are known while tracing, or objects that are traced scalars.
@@ -27,7 +28,6 @@ LANES = 128
 LAYOUT = mosaic_gpu.Layout.WG_STRIDED((LANES,), vec_size=1)
 # A thread has 255 registers, so a larger array would not stay in them.
 MOST_ENTRIES = 256
-_CALLS = {"jit", "closed_call", "remat2", "custom_jvp_call", "custom_vjp_call"}
 _UNCHANGED = {"copy", "stop_gradient", "optimization_barrier", "sharding_constraint"}
 _REARRANGING = {
     *("broadcast_in_dim", "reshape", "squeeze", "transpose", "rev", "slice", "pad"),
@@ -113,14 +113,14 @@ def scan_groups(equation: core.JaxprEqn, operands: Sequence[Any]) -> list[list[A
 
 def _apply(equation: core.JaxprEqn, operands: list[Grid]) -> list[Grid]:
     name, settings = equation.primitive.name, equation.params
-    if name in _CALLS:
+    if name in CALLS:
         (inner,) = core.jaxprs_in_params(settings)
         return run(inner, operands)
     if name in _UNCHANGED:
         return operands
     if all(x.dtype != object for x in operands):
         with jax.ensure_compile_time_eval():
-            return list(map(np.asarray, _bind(equation, operands)))
+            return list(map(np.asarray, bind(equation, operands)))
     if name in _REARRANGING or name in _INDEXING:
         return _rearranged(equation, operands, _INDEXING.get(name, range(len(operands))))
     if name in NATIVE:
@@ -134,12 +134,6 @@ def _apply(equation: core.JaxprEqn, operands: list[Grid]) -> list[Grid]:
     raise Unsupported(name)
 
 
-def _bind(equation: core.JaxprEqn, operands: Sequence[Any]) -> list[Array]:
-    primitive = equation.primitive
-    results = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
-    return results if primitive.multiple_results else [results]
-
-
 def _rearranged(
     equation: core.JaxprEqn, operands: list[Grid], data: Sequence[int]
 ) -> list[Grid]:
@@ -151,7 +145,7 @@ def _rearranged(
 
     def of_entries(values: Any) -> Array:
         parts = dict(zip(data, jnp.split(values, ends), strict=False))
-        results = _bind(
+        results = bind(
             equation,
             [
                 parts[n].reshape(x.shape) if n in parts else x
